@@ -1,0 +1,3 @@
+//! Goals: estimates.
+
+pub fn measure() {}

@@ -1,0 +1,3 @@
+//! Goals: files.
+
+pub fn measure() {}

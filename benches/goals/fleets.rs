@@ -1,0 +1,3 @@
+//! Goals: fleets.
+
+pub fn measure() {}

@@ -1,0 +1,3 @@
+//! Goals: guests.
+
+pub fn measure() {}

@@ -1,0 +1,3 @@
+//! Goals: precision.
+
+pub fn measure() {}

@@ -1,0 +1,3 @@
+//! Goals: probes.
+
+pub fn measure() {}

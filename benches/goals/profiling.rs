@@ -1,0 +1,3 @@
+//! Goals: profiling.
+
+pub fn measure() {}

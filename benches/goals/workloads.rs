@@ -1,0 +1,3 @@
+//! Goals: workloads.
+
+pub fn measure() {}

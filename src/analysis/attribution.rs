@@ -1,0 +1,1 @@
+//! Splits a total cost among mitigations.

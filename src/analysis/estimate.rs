@@ -1,0 +1,1 @@
+//! Predicts a cost from counts and prices.

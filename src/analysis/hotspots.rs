@@ -1,0 +1,1 @@
+//! Where the extra time goes.

@@ -1,0 +1,94 @@
+//! What a worker runs: probes, the user's command and workloads.
+
+pub mod catalog;
+mod command;
+pub mod price;
+pub mod probe;
+pub mod workload;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::model::attachment::Content;
+use crate::model::benchmark::Benchmark;
+use crate::model::results::{Facts, Metric};
+use crate::model::warning::Warning;
+use crate::sys::launcher::Launcher;
+
+/// One benchmark, set up under one condition. Dropping it cleans up.
+///
+/// A worker calls `warm` once, then for each fresh process `start`, `sample` one or more times,
+/// and `stop`. Other conditions and benchmarks take turns between any two of these calls.
+pub trait Bench {
+    /// Fills caches and finds how much work one sample should do.
+    fn warm(&mut self) -> Result<Warmed>;
+
+    /// Starts whatever the samples of one replicate share, with measured processes on `cpus`.
+    fn start(&mut self, cpus: &[usize]) -> Result<()>;
+
+    /// Takes one timed slice, and checks that its work was done.
+    fn sample(&mut self) -> Result<Reading>;
+
+    fn stop(&mut self) -> Result<()>;
+
+    /// The measured processes that `start` left running, for a profiler to attach to.
+    fn processes(&self) -> Vec<u32> {
+        Vec::new()
+    }
+}
+
+/// What a worker gives its benchmarks.
+#[derive(Clone, Debug)]
+pub struct Setting {
+    /// Starts measured processes, inside the condition.
+    pub measured: Launcher,
+    /// Starts load generators and chores, outside the process condition.
+    pub outside: Launcher,
+    /// Every CPU that the worker may use.
+    pub cpus: Vec<usize>,
+    /// A folder on this machine's own file system, which is removed afterwards.
+    pub scratch: PathBuf,
+    /// How long a probe's sample should last.
+    pub slice: Duration,
+    /// Whether stacks are being sampled, so that runtimes should keep frame pointers.
+    pub profiling: bool,
+}
+
+/// What warming up found.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Warmed {
+    /// A reading has one value for each. The main metric comes first.
+    pub metrics: Vec<Metric>,
+    /// Whether it keeps several CPUs busy, and so should not be pinned to one.
+    pub parallel: bool,
+    /// How many samples one start is worth.
+    pub samples_per_start: u32,
+    /// The likely length of `start`, those samples and `stop`.
+    pub seconds_per_start: f64,
+    pub facts: Facts,
+    pub warnings: Vec<Warning>,
+}
+
+/// One sample of each of a benchmark's metrics.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reading {
+    /// `None` where the program gave no figure for a secondary metric.
+    pub values: Vec<Option<f64>>,
+    /// Units of work done: calls, requests or runs of a command.
+    pub work: f64,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub attachments: Vec<Content>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Warning>,
+}
+
+pub fn set_up(benchmark: &Benchmark, setting: &Setting) -> Result<Box<dyn Bench>> {
+    match benchmark {
+        Benchmark::Probe(name) => probe::set_up(name, setting),
+        Benchmark::Command(command) => Ok(Box::new(command::CommandBench::new(command, setting)?)),
+        Benchmark::Workload(case) => workload::set_up(case, setting),
+    }
+}

@@ -1,0 +1,12 @@
+//! `spectax ab`.
+
+use anyhow::{Result, bail};
+
+use super::Exit;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> Result<Exit> {
+    bail!("`ab` is not available")
+}

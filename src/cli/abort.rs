@@ -1,0 +1,12 @@
+//! `spectax abort`.
+
+use anyhow::{Result, bail};
+
+use super::Exit;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> Result<Exit> {
+    bail!("`abort` is not available")
+}

@@ -1,0 +1,12 @@
+//! `spectax fleet`.
+
+use anyhow::{Result, bail};
+
+use super::Exit;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> Result<Exit> {
+    bail!("`fleet` is not available")
+}

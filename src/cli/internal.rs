@@ -1,0 +1,26 @@
+//! The hidden roles in which spectax runs itself. They are no part of the public interface.
+
+use std::io;
+
+use anyhow::{Result, bail};
+
+use super::output;
+use crate::bench::{probe, workload};
+use crate::rig::{self, vm};
+use crate::sys::guardian;
+use crate::{host, worker};
+
+pub const PREFIX: &str = "__";
+
+pub fn run(role: &str, arguments: &[String]) -> Result<()> {
+    match role {
+        guardian::ROLE => guardian::serve(),
+        worker::ROLE => worker::serve(io::stdin().lock(), io::stdout().lock()),
+        worker::STATE_ROLE => output::print(io::stdout(), &serde_json::to_string(&host::live())?),
+        probe::ROLE => probe::serve(arguments),
+        workload::ROLE => workload::serve_tool(arguments),
+        vm::GUEST_ROLE => vm::serve_guest(arguments),
+        rig::host::RESTORE_ROLE => rig::host::restore_leftovers().map(drop),
+        _ => bail!("unknown command `{role}`; `spectax --help` lists them"),
+    }
+}

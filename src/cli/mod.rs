@@ -1,0 +1,129 @@
+//! One file a command: parse, call down, print. Only this layer prints or picks an exit status.
+
+mod ab;
+mod abort;
+mod attribute;
+mod compare;
+mod estimate;
+mod fleet;
+mod import_flags;
+mod inspect;
+mod internal;
+mod list;
+mod output;
+mod price;
+mod profile;
+mod reboot_flags;
+mod resume;
+mod run;
+mod show;
+mod status;
+mod vm_flags;
+mod workload_flags;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+/// What do CPU vulnerability mitigations cost my workload on my machine, and which one is to blame?
+#[derive(Debug, Parser)]
+#[command(name = "spectax", version, args_conflicts_with_subcommands = true, max_term_width = 100)]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Show this machine's mitigations, PCID, SMT and virtualisation, with advice
+    Inspect(inspect::Args),
+    /// List the benchmarks, and what each one lacks here
+    List(list::Args),
+    /// Measure the machine as it stands
+    Run(run::Args),
+    /// Measure conditions against each other
+    Ab(ab::Args),
+    /// Split the cost of the mitigations among them
+    Attribute(attribute::Args),
+    /// Compare saved results, spreadsheets and other tools' output
+    Compare(compare::Args),
+    /// Show what is in any readable file
+    Show(show::Args),
+    /// Time each mitigation's instruction sequence on this CPU
+    Price(price::Args),
+    /// Predict a command's or a process's cost, with no reboot
+    Estimate(estimate::Args),
+    /// Show where the extra time goes
+    Profile(profile::Args),
+    /// Show experiments that are under way or were interrupted
+    Status(status::Args),
+    /// Continue an interrupted experiment
+    Resume(resume::Args),
+    /// End an experiment, keep its results and restore the defaults
+    Abort(abort::Args),
+    /// Run a command on many hosts, through Ansible
+    Fleet(fleet::Args),
+}
+
+/// How a command ended. An `Err` is bad usage or input.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Exit {
+    Done,
+    /// A cost exceeded `--fail-above`.
+    AboveLimit,
+    BadInput,
+    /// A benchmark failed, a condition did not take effect, or a gate could not judge.
+    Failed,
+    Signalled(u8),
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(match exit {
+            Exit::Done => 0,
+            Exit::AboveLimit => 1,
+            Exit::BadInput => 2,
+            Exit::Failed => 3,
+            Exit::Signalled(signal) => 128 + signal,
+        })
+    }
+}
+
+pub fn main() -> ExitCode {
+    let arguments = arguments();
+    let outcome = match arguments.split_first() {
+        Some((role, rest)) if role.starts_with(internal::PREFIX) => internal::run(role, rest).map(|()| Exit::Done),
+        _ => dispatch(Cli::parse()),
+    };
+    let exit = outcome.unwrap_or_else(|error| {
+        output::error(&format!("{error:#}"));
+        Exit::BadInput
+    });
+    exit.into()
+}
+
+/// The arguments given to spectax.
+fn arguments() -> Vec<String> {
+    std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned()).collect()
+}
+
+fn dispatch(cli: Cli) -> Result<Exit> {
+    let Some(command) = cli.command else { anyhow::bail!("name a command") };
+    match command {
+        Command::Inspect(args) => inspect::run(args),
+        Command::List(args) => list::run(args),
+        Command::Run(args) => run::run(args),
+        Command::Ab(args) => ab::run(args),
+        Command::Attribute(args) => attribute::run(args),
+        Command::Compare(args) => compare::run(args),
+        Command::Show(args) => show::run(args),
+        Command::Price(args) => price::run(args),
+        Command::Estimate(args) => estimate::run(args),
+        Command::Profile(args) => profile::run(args),
+        Command::Status(args) => status::run(args),
+        Command::Resume(args) => resume::run(args),
+        Command::Abort(args) => abort::run(args),
+        Command::Fleet(args) => fleet::run(args),
+    }
+}

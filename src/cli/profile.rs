@@ -1,0 +1,12 @@
+//! `spectax profile`.
+
+use anyhow::{Result, bail};
+
+use super::Exit;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> Result<Exit> {
+    bail!("`profile` is not available")
+}

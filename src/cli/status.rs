@@ -1,0 +1,12 @@
+//! `spectax status`.
+
+use anyhow::{Result, bail};
+
+use super::Exit;
+
+#[derive(Debug, clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> Result<Exit> {
+    bail!("`status` is not available")
+}

@@ -1,0 +1,1 @@
+//! Counts what a workload asks of the kernel.

@@ -1,0 +1,1 @@
+//! Plans, order, stopping and the journal.

@@ -1,0 +1,1 @@
+//! Runs spectax on many hosts, through Ansible.

@@ -1,0 +1,8 @@
+//! Reading and writing files, one format a file.
+
+pub mod csv_text;
+pub mod folded;
+pub mod import;
+pub mod results_file;
+pub mod samples_csv;
+pub mod workload;

@@ -1,0 +1,66 @@
+//! The results file: versioned JSON, described by `docs/results.schema.json`.
+
+use std::borrow::Cow;
+use std::path::Path;
+
+use anyhow::{Result, anyhow, bail};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::model::results::{Results, Run};
+use crate::sys::file::{self, IfExists};
+
+/// The value of the `format` key, which is the first in the file.
+pub const FORMAT: &str = "spectax-results";
+const VERSION: u32 = 1;
+
+/// Measurements stored by spectax. Readers should ignore keys that they do not know.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[schemars(title = "spectax results")]
+struct Stored<'a> {
+    #[schemars(extend("const" = FORMAT))]
+    format: String,
+    #[schemars(extend("const" = VERSION))]
+    version: u32,
+    runs: Cow<'a, [Run]>,
+}
+
+#[derive(Deserialize)]
+struct Header {
+    format: String,
+    version: u32,
+}
+
+pub fn parse(bytes: &[u8]) -> Result<Results> {
+    let header: Header = serde_json::from_slice(bytes).map_err(damaged)?;
+    if header.format != FORMAT {
+        bail!("this is not a spectax results file");
+    }
+    if header.version > VERSION {
+        bail!(
+            "the file has results format {}, and this spectax reads up to {VERSION}: upgrade spectax",
+            header.version
+        );
+    }
+    let stored: Stored = serde_json::from_slice(bytes).map_err(damaged)?;
+    Ok(Results { runs: stored.runs.into_owned() })
+}
+
+pub fn write(path: &Path, results: &Results, if_exists: IfExists) -> Result<()> {
+    let stored = Stored { format: FORMAT.to_owned(), version: VERSION, runs: Cow::Borrowed(&results.runs) };
+    let mut bytes = serde_json::to_vec(&stored)?;
+    bytes.push(b'\n');
+    file::write_atomically(path, &bytes, if_exists)
+}
+
+pub fn schema() -> Result<String> {
+    Ok(serde_json::to_string_pretty(&schemars::schema_for!(Stored))? + "\n")
+}
+
+fn damaged(error: serde_json::Error) -> anyhow::Error {
+    if error.is_eof() {
+        anyhow!("the results file is truncated: copy it again from where it was made")
+    } else {
+        anyhow!("the results file is damaged ({error}): copy it again from where it was made")
+    }
+}

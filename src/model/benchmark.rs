@@ -1,0 +1,64 @@
+//! What to measure, complete enough to be stored in a plan and sent to a guest.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::workload::WorkloadCase;
+
+pub const COMMAND: &str = "command";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Benchmark {
+    Probe(String),
+    Command(UserCommand),
+    Workload(Box<WorkloadCase>),
+}
+
+impl Benchmark {
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Probe(name) => name,
+            Self::Command(_) => COMMAND,
+            Self::Workload(case) => &case.name,
+        }
+    }
+}
+
+/// The command after `--`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct UserCommand {
+    pub argv: Vec<String>,
+    /// A shell line to run, untimed and outside the condition, before every run.
+    pub prepare: Option<String>,
+    pub warmup_runs: u32,
+    pub timeout: Duration,
+    /// Whether standard output goes to a pipe, for programs that skip work when it is /dev/null.
+    pub pipe_output: bool,
+}
+
+/// Where measured processes may run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Pin {
+    /// One CPU, the same for every condition.
+    OneCpu,
+    Cpus(Vec<usize>),
+    Anywhere,
+}
+
+impl UserCommand {
+    pub fn line(&self) -> String {
+        shell_line(&self.argv)
+    }
+}
+
+/// Words as one would type them into a shell.
+pub fn shell_line(words: &[impl AsRef<str>]) -> String {
+    let quote = |word: &str| {
+        let plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "_-+=/.,:%@".contains(c));
+        if plain { word.to_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
+    };
+    words.iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
+}

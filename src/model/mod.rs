@@ -1,0 +1,16 @@
+//! Plain data, shared by every layer. Nothing here does I/O.
+
+pub mod attachment;
+pub mod benchmark;
+pub mod boot_line;
+pub mod condition;
+pub mod counts;
+pub mod host;
+pub mod mitigation;
+pub mod price;
+pub mod results;
+pub mod suggest;
+pub mod unit;
+pub mod verification;
+pub mod warning;
+pub mod workload;

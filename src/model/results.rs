@@ -1,0 +1,189 @@
+//! The one stored form of measurements. Its layout is the results file format.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::attachment::Attachment;
+use super::host::Host;
+use super::warning::Warning;
+
+/// Named details of a set-up (program versions, the file system) that should match between sides.
+pub type Facts = BTreeMap<String, String>;
+
+/// Any number of runs. Results merge by concatenation.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Results {
+    pub(crate) runs: Vec<Run>,
+}
+
+/// One invocation of spectax, or one system's part of an imported file.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Run {
+    /// Tells runs apart. Only runs that spectax measured have one.
+    pub id: Option<String>,
+    /// The name given with `--label`.
+    pub label: Option<String>,
+    /// The machine's name.
+    pub system: Option<String>,
+    /// The machine on which spectax ran, before any condition was applied.
+    pub host: Option<Host>,
+    pub experiment: Option<ExperimentRecord>,
+    /// The first is the baseline.
+    pub conditions: Vec<ConditionRecord>,
+    /// A benchmark's main metric comes first among its series.
+    pub series: Vec<Series>,
+    pub attachments: Vec<Attachment>,
+    pub failures: Vec<Failure>,
+    pub warnings: Vec<Warning>,
+}
+
+/// How a run was made.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ExperimentRecord {
+    pub spectax_version: String,
+    /// The arguments given to spectax.
+    pub arguments: Vec<String>,
+    /// RFC 3339, in UTC.
+    pub started: String,
+    pub seconds: f64,
+    pub rig: String,
+    pub seed: u64,
+    pub boots: u32,
+    pub stop: Stop,
+    /// Present when the run splits the cost by mitigation.
+    pub ladder: Option<Ladder>,
+}
+
+/// Why measuring ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "kebab-case")]
+pub enum Stop {
+    /// Every interval was as narrow as asked.
+    Precision,
+    /// The count fixed beforehand was reached.
+    Replicates,
+    TimeLimit,
+    Interrupted,
+    /// A failure left nothing to measure.
+    Failed,
+}
+
+/// Mitigations switched off one after another, each rung measured against everything off.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Ladder {
+    /// The name of the condition with every mitigation off.
+    pub all_off: String,
+    /// The name of the condition at the top, with the machine's defaults.
+    pub all_on: String,
+    pub rungs: Vec<Rung>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Rung {
+    /// The mitigation, or group that shares a mechanism, which this rung switches off.
+    pub mitigation: String,
+    /// The boot parameters that switch off this mitigation.
+    pub parameters: Vec<String>,
+    /// The name of the condition with this and all earlier rungs off.
+    pub condition: String,
+}
+
+/// A condition as it was asked for and as it was found.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct ConditionRecord {
+    pub name: String,
+    pub words: Vec<String>,
+    /// The state read back from inside the condition.
+    pub verified: Option<Host>,
+    pub facts: Facts,
+}
+
+/// All samples of one metric of one benchmark under one condition, in the order taken.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Series {
+    pub condition: String,
+    pub benchmark: String,
+    pub metric: Metric,
+    pub basis: Basis,
+    pub samples: Vec<Sample>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Metric {
+    pub name: String,
+    pub unit: String,
+    pub better: Better,
+}
+
+impl Metric {
+    pub fn new(name: &str, unit: &str, better: Better) -> Self {
+        Self { name: name.to_owned(), unit: unit.to_owned(), better }
+    }
+}
+
+/// The direction in which a metric improves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Better {
+    /// Times, counts and sizes.
+    Lower,
+    /// Rates and scores.
+    Higher,
+}
+
+/// What a figure rests on, from the firmest to the least firm.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Basis {
+    /// Timed on hardware.
+    Measured,
+    /// Timed under software emulation, which says nothing about hardware.
+    Emulated,
+    /// Predicted from counts and prices.
+    Modelled,
+}
+
+impl Basis {
+    pub(crate) fn word(self) -> &'static str {
+        match self {
+            Self::Measured => "measured",
+            Self::Emulated => "emulated",
+            Self::Modelled => "modelled",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Sample {
+    pub value: f64,
+    /// Samples that share a replicate are not independent.
+    pub replicate: u32,
+    /// Replicates of different conditions that share a block took turns, and are paired.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub block: Option<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub boot: Option<u32>,
+    /// Units of work done: calls, requests or runs of a command.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub work: Option<f64>,
+    /// Seconds into the run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub at: Option<f64>,
+}
+
+/// Something that gave no number.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Failure {
+    pub condition: Option<String>,
+    /// Absent when the condition itself failed.
+    pub benchmark: Option<String>,
+    /// The cause on one line, then any last words of the program.
+    pub message: String,
+}
+
+/// The control never enters the kernel, so it shows how far the machine itself moved.
+pub fn is_control(benchmark: &str) -> bool {
+    benchmark.starts_with("empty/")
+}

@@ -1,0 +1,1 @@
+//! Whether boot parameters took effect.

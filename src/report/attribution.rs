@@ -1,0 +1,1 @@
+//! An attribution, for people.

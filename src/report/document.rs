@@ -1,0 +1,250 @@
+//! A report as headings, sentences and tables, laid out for a terminal or as Markdown.
+//!
+//! Text goes in raw and is escaped here, so no report can forget to.
+
+use anstyle::{AnsiColor, Style};
+use tabled::builder::Builder;
+use tabled::settings::object::Columns;
+use tabled::settings::{Alignment, Padding};
+use unicode_width::UnicodeWidthStr;
+
+use super::text::{markdown, printable};
+
+/// Terminal output fits this many columns.
+pub const WIDTH: usize = 100;
+const GAP: usize = 2;
+
+#[derive(Clone, Debug, Default)]
+pub struct Document {
+    pub blocks: Vec<Block>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Block {
+    Heading(String),
+    Paragraph(Text),
+    Bullets(Vec<String>),
+    /// A line to copy and run, which is never wrapped.
+    Command(String),
+    Table(Table),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Text {
+    pub text: String,
+    pub tone: Tone,
+}
+
+/// Colour repeats what the words say, and never says more.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Tone {
+    #[default]
+    Plain,
+    Strong,
+    Quiet,
+    Good,
+    Caution,
+    Bad,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Table {
+    pub columns: Vec<Column>,
+    pub rows: Vec<Vec<Text>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Column {
+    /// A table whose titles are all empty has no header.
+    pub title: String,
+    /// Numbers align right, and are never wrapped.
+    pub numeric: bool,
+}
+
+impl Column {
+    pub fn words(title: impl Into<String>) -> Self {
+        Self { title: title.into(), numeric: false }
+    }
+
+    pub fn numbers(title: impl Into<String>) -> Self {
+        Self { title: title.into(), numeric: true }
+    }
+}
+
+impl<T: Into<String>> From<T> for Text {
+    fn from(text: T) -> Self {
+        Tone::Plain.of(text)
+    }
+}
+
+impl Tone {
+    pub fn of(self, text: impl Into<String>) -> Text {
+        Text { text: text.into(), tone: self }
+    }
+
+    fn paint(self, lines: &str) -> String {
+        let style = match self {
+            Self::Plain => return lines.to_owned(),
+            Self::Strong => Style::new().bold(),
+            Self::Quiet => Style::new().dimmed(),
+            Self::Good => AnsiColor::Green.on_default(),
+            Self::Caution => AnsiColor::Yellow.on_default(),
+            Self::Bad => AnsiColor::Red.on_default().bold(),
+        };
+        lines.lines().map(|line| format!("{style}{line}{style:#}")).collect::<Vec<_>>().join("\n")
+    }
+}
+
+impl Document {
+    pub fn heading(&mut self, text: impl Into<String>) {
+        self.blocks.push(Block::Heading(text.into()));
+    }
+
+    pub fn paragraph(&mut self, text: impl Into<Text>) {
+        self.blocks.push(Block::Paragraph(text.into()));
+    }
+
+    pub fn bullets(&mut self, items: impl IntoIterator<Item = String>) {
+        let items: Vec<String> = items.into_iter().collect();
+        if !items.is_empty() {
+            self.blocks.push(Block::Bullets(items));
+        }
+    }
+
+    pub fn command(&mut self, line: impl Into<String>) {
+        self.blocks.push(Block::Command(line.into()));
+    }
+
+    pub fn table(&mut self, columns: Vec<Column>, rows: Vec<Vec<Text>>) {
+        if !rows.is_empty() {
+            self.blocks.push(Block::Table(Table { columns, rows }));
+        }
+    }
+
+    pub fn append(&mut self, other: Self) {
+        self.blocks.extend(other.blocks);
+    }
+
+    /// With colour codes, which the caller strips where they are not wanted.
+    pub fn to_terminal(&self) -> String {
+        let mut page = String::new();
+        for (place, block) in self.blocks.iter().enumerate() {
+            page += &match block {
+                Block::Heading(text) => Tone::Strong.paint(&wrap(text, WIDTH)),
+                Block::Paragraph(text) => text.tone.paint(&wrap(&text.text, WIDTH)),
+                Block::Bullets(items) => {
+                    lines(items, |item| format!("- {}", wrap(item, WIDTH - 2).replace('\n', "\n  ")))
+                }
+                Block::Command(line) => format!("    {}", printable(line)),
+                Block::Table(table) => table.to_terminal(),
+            };
+            let is_last = place + 1 == self.blocks.len();
+            page += if is_last || matches!(block, Block::Heading(_)) { "\n" } else { "\n\n" };
+        }
+        page
+    }
+
+    pub fn to_markdown(&self) -> String {
+        let block = |block: &Block| match block {
+            Block::Heading(text) => format!("### {}", markdown(text)),
+            Block::Paragraph(text) => markdown(&text.text),
+            Block::Bullets(items) => lines(items, |item| format!("- {}", markdown(item))),
+            Block::Command(line) => {
+                let longest_run = line.split(|c| c != '`').map(str::len).max().unwrap_or_default();
+                let fence = "`".repeat(longest_run.max(2) + 1);
+                format!("{fence}sh\n{}\n{fence}", printable(line))
+            }
+            Block::Table(table) => table.to_markdown(),
+        };
+        self.blocks.iter().map(block).collect::<Vec<_>>().join("\n\n") + "\n"
+    }
+}
+
+impl Table {
+    pub fn has_header(&self) -> bool {
+        self.columns.iter().any(|column| !column.title.is_empty())
+    }
+
+    fn to_terminal(&self) -> String {
+        let widths = self.fitted_widths();
+        let fit = |text: &Text, width: &usize| text.tone.paint(&wrap(&text.text, *width));
+        let mut builder = Builder::new();
+        if self.has_header() {
+            builder.push_record(
+                self.columns.iter().zip(&widths).map(|(column, width)| fit(&Tone::Quiet.of(&column.title), width)),
+            );
+        }
+        for row in &self.rows {
+            builder.push_record(row.iter().zip(&widths).map(|(text, width)| fit(text, width)));
+        }
+        let mut table = builder.build();
+        table.with(tabled::settings::Style::empty()).with(Padding::new(0, GAP, 0, 0));
+        for (place, _) in self.columns.iter().enumerate().filter(|(_, column)| column.numeric) {
+            table.modify(Columns::one(place), Alignment::right());
+        }
+        table.to_string().lines().map(str::trim_end).collect::<Vec<_>>().join("\n")
+    }
+
+    /// Takes width from whichever column has most to spare, until the table fits.
+    fn fitted_widths(&self) -> Vec<usize> {
+        const NARROWEST: usize = 12;
+        let mut widths = Vec::new();
+        let mut floors = Vec::new();
+        for (place, column) in self.columns.iter().enumerate() {
+            let cells = self.rows.iter().filter_map(|row| row.get(place)).map(|cell| printable(&cell.text).width());
+            let widest = cells.max().unwrap_or_default();
+            widths.push(widest.max(printable(&column.title).width()).clamp(1, WIDTH));
+            floors.push(if column.numeric { widest.max(NARROWEST / 2) } else { NARROWEST });
+        }
+        while widths.iter().sum::<usize>() + GAP * (widths.len() - 1) > WIDTH {
+            let spare = |place: &usize| widths[*place].saturating_sub(floors[*place]);
+            let Some(place) = (0..widths.len()).filter(|place| spare(place) > 0).max_by_key(spare) else { break };
+            widths[place] -= 1;
+        }
+        widths
+    }
+
+    fn to_markdown(&self) -> String {
+        let line = |cells: Vec<String>| format!("| {} |", cells.join(" | "));
+        let header = line(self.columns.iter().map(|column| markdown(&column.title)).collect());
+        let rule =
+            line(self.columns.iter().map(|column| if column.numeric { "---:" } else { "---" }.to_owned()).collect());
+        let body = lines(&self.rows, |row| line(row.iter().map(|cell| markdown(&cell.text)).collect()));
+        format!("{header}\n{rule}\n{body}")
+    }
+}
+
+/// Escapes and wraps. Lines break at spaces only, so that flags and paths stay whole if they can.
+pub fn wrap(text: &str, width: usize) -> String {
+    let options = textwrap::Options::new(width).word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::fill(&printable(text), options)
+}
+
+fn lines<T>(items: &[T], line: impl Fn(&T) -> String) -> String {
+    items.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn hostile() -> Document {
+        let mut document = Document::default();
+        let row = vec![format!("a|b\x1b[2J{}", "x".repeat(300)).into(), "1,234 ns".into()];
+        document.table(vec![Column::words("name"), Column::numbers("a long title ".repeat(9))], vec![row]);
+        document
+    }
+
+    #[test]
+    fn a_table_fits_and_loses_no_text() {
+        let page = anstream::adapter::strip_str(&hostile().to_terminal()).to_string();
+        assert!(page.lines().all(|line| line.width() <= WIDTH), "{page}");
+        assert_eq!(page.matches('x').count(), 300);
+        assert!(page.contains("1,234 ns") && page.contains(r"\u{1b}[2J"));
+    }
+
+    #[test]
+    fn a_pipe_does_not_start_a_markdown_column() {
+        assert!(hostile().to_markdown().contains(r"| a\|b"));
+    }
+}

@@ -1,0 +1,1 @@
+//! An estimate, for people.

@@ -1,0 +1,12 @@
+//! Turns an analysis into text. Computes no statistics and prints nothing.
+
+pub mod attribution;
+pub mod document;
+pub mod estimate;
+pub mod fleet;
+pub mod html;
+pub mod inspect;
+pub mod number;
+pub mod price;
+pub mod profile;
+pub mod text;

@@ -1,0 +1,80 @@
+//! A session with a worker on this machine, which the process, host and reboot rigs share.
+
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::Context;
+
+use super::{Session, Verified};
+use crate::sys::child::Running;
+use crate::sys::guardian::{Duty, GRACE, Guardian, Scratch, Watch};
+use crate::sys::switches::Switches;
+use crate::sys::tree;
+use crate::worker::{Client, Fault, Reply, Request, WorkerOptions};
+
+/// Long enough to dwarf reading the clock, short enough that both sides meet the same noise.
+const SLICE: Duration = Duration::from_millis(1);
+const TIME_TO_CLEAN_UP: Duration = Duration::from_secs(60);
+
+pub struct LocalSession {
+    /// Starts as the worker's report. The rig checks it and fills in the rest.
+    pub verified: Verified,
+    client: Client,
+    worker: Running,
+    _watch: Watch,
+    _scratch: Scratch,
+}
+
+/// How to start a worker.
+pub struct LocalWorker {
+    /// This binary in the worker's role, as the user and in the folder that it should run as.
+    pub command: Command,
+    /// Must be writable by that user.
+    pub scratch: Scratch,
+    pub switches: Switches,
+    pub profile_hz: Option<u32>,
+}
+
+impl LocalWorker {
+    pub fn start(mut self, guardian: &Guardian, deadline: Option<Instant>) -> Result<LocalSession, Fault> {
+        let spawned = self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+        let mut worker = Running(spawned.context("cannot start a worker process")?);
+        let watch = guardian.watch(Duty::end_tree(worker.0.id()))?;
+        let (from_worker, to_worker) =
+            worker.0.stdout.take().zip(worker.0.stdin.take()).context("no pipes to the worker")?;
+        let mut client = Client::new(from_worker.into(), to_worker.into());
+        let options = WorkerOptions {
+            switches: self.switches,
+            scratch: self.scratch.path().to_owned(),
+            slice: SLICE,
+            profile_hz: self.profile_hz,
+        };
+        let state = client.greet(&options, deadline, &mut || Ok(()))?.state;
+        Ok(LocalSession {
+            verified: Verified { state, ..Verified::default() },
+            client,
+            worker,
+            _watch: watch,
+            _scratch: self.scratch,
+        })
+    }
+}
+
+impl Session for LocalSession {
+    fn verified(&self) -> &Verified {
+        &self.verified
+    }
+
+    fn call(&mut self, request: &Request, deadline: Option<Instant>) -> Result<Reply, Fault> {
+        self.client.call(request, deadline, &mut || Ok(()))
+    }
+}
+
+impl Drop for LocalSession {
+    fn drop(&mut self) {
+        let patience = if self.client.close() { TIME_TO_CLEAN_UP } else { Duration::ZERO };
+        if self.worker.wait_for(patience).is_none() {
+            tree::end(self.worker.0.id(), GRACE);
+        }
+    }
+}

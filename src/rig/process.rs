@@ -1,0 +1,181 @@
+//! The process rig: switches that a process sets for its children, with no root and no reboot.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+
+use super::delay::{self, Delay};
+use super::local::{LocalSession, LocalWorker};
+use super::{Brief, Kind, NotEntered, Rig, Session, Traits, Visit};
+use crate::model::condition::{Condition, DEFAULT, INDIRECT_BRANCH_ON, STORE_BYPASS_ON, key_of};
+use crate::model::host::Speculation;
+use crate::model::mitigation;
+use crate::model::results::Basis;
+use crate::model::suggest::did_you_mean;
+use crate::model::warning::Warning;
+use crate::sys::guardian::Guardian;
+use crate::sys::own_binary;
+use crate::sys::switches::Switches;
+use crate::worker::{self, Fault};
+
+const DELAY_KEY: &str = "syscall_delay";
+const SECCOMP_FILTERED: u32 = 2;
+
+pub struct ProcessRig {
+    guardian: Guardian,
+    profile_hz: Option<u32>,
+    /// Calibrated once, so that equal conditions get equal filters.
+    delays: HashMap<Duration, Delay>,
+}
+
+#[derive(Debug, Default, PartialEq)]
+struct Asked {
+    store_bypass: bool,
+    indirect_branch: bool,
+    delay: Option<Duration>,
+}
+
+impl ProcessRig {
+    pub fn new(brief: Brief) -> Self {
+        Self { guardian: brief.guardian.clone(), profile_hz: brief.profile_hz, delays: HashMap::new() }
+    }
+
+    fn session(&mut self, condition: &Condition, deadline: Option<Instant>) -> Result<LocalSession, Fault> {
+        let asked = read(condition)?;
+        let delay = asked.delay.map(|wanted| self.calibrated(wanted)).transpose()?;
+        let switches = Switches {
+            disable_store_bypass: asked.store_bypass,
+            disable_indirect_branch_speculation: asked.indirect_branch,
+            delay_divisions: delay.map(|delay| delay.divisions),
+        };
+        let worker = LocalWorker {
+            command: own_binary(worker::ROLE)?,
+            scratch: self.guardian.scratch()?,
+            switches,
+            profile_hz: self.profile_hz,
+        };
+        let mut session = worker.start(&self.guardian, deadline)?;
+        let verified = &mut session.verified;
+        if asked != Asked::default() {
+            verify(&asked, &crate::host::live().speculation, &verified.state.speculation)?;
+        }
+        verified.fingerprint = format!("{:?} {:?}", verified.state.speculation, asked.delay);
+        verified.facts.extend(delay.map(|delay| {
+            (DELAY_KEY.to_owned(), format!("{:.0} ns, by {} divisions", delay.nanoseconds, delay.divisions))
+        }));
+        Ok(session)
+    }
+
+    fn calibrated(&mut self, wanted: Duration) -> Result<Delay> {
+        if !self.delays.contains_key(&wanted) {
+            self.delays.insert(wanted, delay::calibrate(wanted)?);
+        }
+        Ok(self.delays[&wanted])
+    }
+}
+
+impl Rig for ProcessRig {
+    fn traits(&self) -> Traits {
+        Traits {
+            name: "process".into(),
+            kind: Kind::SideBySide,
+            boots: false,
+            basis: Basis::Measured,
+            seconds_to_enter: 0.0,
+        }
+    }
+
+    fn accept(&mut self, conditions: &[Condition]) -> Result<Vec<Warning>> {
+        conditions.iter().try_for_each(|condition| read(condition).map(drop))?;
+        Ok(Vec::new())
+    }
+
+    fn enter(&mut self, visit: Visit) -> Result<Vec<Box<dyn Session>>, NotEntered> {
+        let mut sessions: Vec<Box<dyn Session>> = Vec::new();
+        for (place, condition) in visit.conditions.iter().enumerate() {
+            let session =
+                self.session(condition, visit.deadline).map_err(|fault| NotEntered::Failed(Some(place), fault))?;
+            sessions.push(Box::new(session));
+        }
+        Ok(sessions)
+    }
+}
+
+fn read(condition: &Condition) -> Result<Asked> {
+    let mut asked = Asked::default();
+    for word in &condition.words {
+        match word.as_str() {
+            STORE_BYPASS_ON => asked.store_bypass = true,
+            INDIRECT_BRANCH_ON => asked.indirect_branch = true,
+            _ if key_of(word) == DELAY_KEY => {
+                asked.delay = Some(delay::parse(word.split_once('=').unwrap_or_default().1)?)
+            }
+            _ => match mitigation::rigs_for(word) {
+                Some(rigs) => bail!("the process rig cannot apply `{word}`: use {rigs}"),
+                None => {
+                    let with_value =
+                        format!("{DELAY_KEY}={}", word.split_once('=').map_or("300ns", |(_, value)| value));
+                    let own = [DEFAULT, "ssbd", STORE_BYPASS_ON, INDIRECT_BRANCH_ON, &with_value];
+                    let hint = did_you_mean(word, own.into_iter().chain(mitigation::known_words()));
+                    bail!(
+                        "unknown condition `{word}`{hint}; the process rig takes default, ssbd, {INDIRECT_BRANCH_ON} and {DELAY_KEY}=300ns, and --on vm any boot parameter"
+                    )
+                }
+            },
+        }
+    }
+    Ok(asked)
+}
+
+/// Compares a measured child's state with that of spectax itself.
+fn verify(asked: &Asked, outside: &Speculation, inside: &Speculation) -> Result<()> {
+    let switches = [
+        (asked.store_bypass, STORE_BYPASS_ON, &outside.store_bypass, &inside.store_bypass),
+        (asked.indirect_branch, INDIRECT_BRANCH_ON, &outside.indirect_branch, &inside.indirect_branch),
+    ];
+    for (_, word, before, after) in switches.into_iter().filter(|switch| switch.0) {
+        let Some(after) = after else {
+            bail!("`{word}` cannot be verified: this kernel does not report it in /proc/self/status")
+        };
+        ensure!(
+            before.as_ref() != Some(after),
+            "`{word}` changed nothing: processes here are `{after}` with or without it"
+        );
+    }
+    ensure!(
+        asked.delay.is_none() || inside.seccomp == Some(SECCOMP_FILTERED),
+        "`{DELAY_KEY}` did not take effect: the measured process has no seccomp filter"
+    );
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn asked(text: &str) -> Result<Asked> {
+        read(&Condition::parse(text)?)
+    }
+
+    fn store_bypass(state: &str) -> Speculation {
+        Speculation { store_bypass: Some(state.into()), ..Speculation::default() }
+    }
+
+    #[test]
+    fn a_switch_counts_only_if_the_child_shows_it() {
+        let ssbd = asked("ssbd").unwrap();
+        assert!(verify(&ssbd, &store_bypass("thread vulnerable"), &store_bypass("thread mitigated")).is_ok());
+        let forced = store_bypass("thread force mitigated");
+        assert!(verify(&ssbd, &forced, &forced).unwrap_err().to_string().contains("changed nothing"));
+        assert!(verify(&ssbd, &Speculation::default(), &Speculation::default()).is_err());
+        assert!(verify(&asked("syscall_delay=1us").unwrap(), &forced, &forced).is_err());
+    }
+
+    #[test]
+    fn foreign_words_name_their_rig_and_typos_their_nearest() {
+        assert!(asked("nopti").unwrap_err().to_string().contains("--on vm"));
+        assert!(asked("sbbd").unwrap_err().to_string().contains("did you mean `ssbd`"));
+        assert!(asked("syscal_delay=1us").unwrap_err().to_string().contains("did you mean `syscall_delay=1us`"));
+    }
+}

@@ -1,0 +1,3 @@
+//! Plain numbers in, plain numbers out.
+
+pub mod summary;

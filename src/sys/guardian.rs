@@ -1,0 +1,162 @@
+//! The guardian: a process that outlives spectax and does whatever it left undone.
+//!
+//! It reads duties from a pipe. The pipe closes however spectax ends, even by SIGKILL, and the
+//! guardian then carries out the duties that were not withdrawn. The parent-death signal would
+//! not do: it misses grandchildren, and is cleared when a server drops root.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::io::{BufRead, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Stdio};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::{file, interrupt, own_binary, tree};
+
+pub const ROLE: &str = "__guardian";
+
+/// How long servers get to release what a SIGKILL would leak, such as shared memory.
+pub const GRACE: Duration = Duration::from_millis(500);
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Duty {
+    EndTree {
+        root: u32,
+        birth: Option<u64>,
+    },
+    Remove(PathBuf),
+    /// Runs spectax in a hidden role, with these arguments.
+    Run {
+        role: String,
+        arguments: Vec<String>,
+    },
+}
+
+impl Duty {
+    pub fn end_tree(root: u32) -> Self {
+        Self::EndTree { root, birth: tree::birth(root) }
+    }
+
+    fn carry_out(&self) {
+        match self {
+            Self::EndTree { root, birth } if tree::birth(*root) == *birth => tree::end(*root, GRACE),
+            Self::EndTree { .. } => {}
+            Self::Remove(path) => file::remove_all(path),
+            Self::Run { role, arguments } => drop(own_binary(role).map(|mut command| command.args(arguments).status())),
+        }
+    }
+}
+
+/// Spectax's end of the pipe. The guardian exits when the last clone is dropped.
+#[derive(Clone, Debug)]
+pub struct Guardian(Arc<Mutex<Link>>);
+
+#[derive(Debug)]
+struct Link {
+    process: Child,
+    last_ticket: u64,
+}
+
+impl Guardian {
+    pub fn start() -> Result<Self> {
+        let process = own_binary(ROLE)?.stdin(Stdio::piped()).stdout(Stdio::null()).process_group(0).spawn();
+        Ok(Self(Arc::new(Mutex::new(Link {
+            process: process.context("cannot start the guardian process")?,
+            last_ticket: 0,
+        }))))
+    }
+
+    /// Has `duty` carried out if spectax dies before the returned value is dropped.
+    pub fn watch(&self, duty: Duty) -> Result<Watch> {
+        let mut link = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        link.last_ticket += 1;
+        let ticket = link.last_ticket;
+        link.tell(ticket, Some(duty))?;
+        Ok(Watch { guardian: self.clone(), ticket })
+    }
+
+    /// A new temporary folder. Others may pass through it, since servers drop root.
+    pub fn scratch(&self) -> Result<Scratch> {
+        let path =
+            std::path::absolute(std::env::temp_dir())?.join(format!("spectax-{:012x}", fastrand::u64(..1 << 48)));
+        let watch = self.watch(Duty::Remove(path.clone()))?;
+        let made = fs::DirBuilder::new().mode(0o700).create(&path).and_then(|()| file::set_mode(&path, 0o711));
+        made.with_context(|| {
+            format!("cannot make the temporary folder {} (TMPDIR chooses the place)", path.display())
+        })?;
+        Ok(Scratch { path, _watch: watch })
+    }
+}
+
+impl Link {
+    fn tell(&mut self, ticket: u64, duty: Option<Duty>) -> Result<()> {
+        let line = serde_json::to_string(&(ticket, duty))? + "\n";
+        let pipe = self.process.stdin.as_mut().context("the guardian's pipe is closed")?;
+        pipe.write_all(line.as_bytes()).context("the guardian process has died")
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        // Waiting closes the pipe first.
+        let _ = self.process.wait();
+    }
+}
+
+/// Dropping this withdraws the duty.
+#[derive(Debug)]
+pub struct Watch {
+    guardian: Guardian,
+    ticket: u64,
+}
+
+impl Drop for Watch {
+    fn drop(&mut self) {
+        let _ = self.guardian.0.lock().unwrap_or_else(PoisonError::into_inner).tell(self.ticket, None);
+    }
+}
+
+/// A temporary folder that is removed however spectax ends.
+#[derive(Debug)]
+pub struct Scratch {
+    path: PathBuf,
+    _watch: Watch,
+}
+
+impl Scratch {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        file::remove_all(&self.path);
+    }
+}
+
+/// The guardian's own life.
+pub fn serve() -> Result<()> {
+    tree::rename(c"sptx-guardian");
+    interrupt::catch()?;
+    let mut duties = BTreeMap::new();
+    for line in std::io::stdin().lock().lines().map_while(Result::ok) {
+        match serde_json::from_str::<(u64, Option<Duty>)>(&line) {
+            Ok((ticket, Some(duty))) => drop(duties.insert(ticket, duty)),
+            Ok((ticket, None)) => drop(duties.remove(&ticket)),
+            // A kill can cut the last line short.
+            Err(_) => {}
+        }
+    }
+    // Processes go first, since they may still be writing to the folders.
+    let (trees, others): (Vec<_>, Vec<_>) =
+        duties.values().rev().partition(|duty| matches!(duty, Duty::EndTree { .. }));
+    trees.into_iter().chain(others).for_each(Duty::carry_out);
+    Ok(())
+}

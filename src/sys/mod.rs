@@ -1,0 +1,21 @@
+//! Thin wrappers over the operating system: processes, signals, affinity and files.
+
+pub mod affinity;
+pub mod child;
+pub mod file;
+pub mod guardian;
+pub mod interrupt;
+pub mod launcher;
+pub mod switches;
+pub mod tree;
+
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+/// This binary again, in one of its hidden roles (see `cli/internal.rs`).
+pub fn own_binary(role: &str) -> Result<Command> {
+    let mut command = Command::new(std::env::current_exe().context("cannot find the spectax binary itself")?);
+    command.arg(role);
+    Ok(command)
+}

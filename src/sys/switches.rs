@@ -1,0 +1,102 @@
+//! The switches that a thread can set for itself and its children, without root.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Switches {
+    pub disable_store_bypass: bool,
+    pub disable_indirect_branch_speculation: bool,
+    /// Slows every system call by a seccomp filter that divides this many times.
+    pub delay_divisions: Option<u32>,
+}
+
+impl Switches {
+    /// Some of these cannot be undone: call it on a thread made for the purpose.
+    #[cfg(target_os = "linux")]
+    pub fn apply_to_this_thread(&self) -> Result<()> {
+        use crate::model::condition::{INDIRECT_BRANCH_ON, STORE_BYPASS_ON};
+        use rustix::process::SpeculationFeature::{IndirectBranchSpeculation, SpeculativeStoreBypass};
+        if self.disable_store_bypass {
+            linux::disable_speculation(SpeculativeStoreBypass, STORE_BYPASS_ON)?;
+        }
+        if self.disable_indirect_branch_speculation {
+            linux::disable_speculation(IndirectBranchSpeculation, INDIRECT_BRANCH_ON)?;
+        }
+        self.delay_divisions.map_or(Ok(()), linux::delay_system_calls)
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn apply_to_this_thread(&self) -> Result<()> {
+        anyhow::ensure!(*self == Self::default(), "switching a mitigation needs Linux: use `run` and `compare` here");
+        Ok(())
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod linux {
+    use std::io;
+
+    use anyhow::{Context, Result, anyhow};
+    use libc::{BPF_ABS, BPF_ALU, BPF_DIV, BPF_K, BPF_LD, BPF_OR, BPF_RET, BPF_W, sock_filter};
+    use rustix::io::Errno;
+    use rustix::process::{SpeculationFeature, SpeculationFeatureControl, control_speculative_feature};
+    use rustix::thread::set_no_new_privs;
+
+    /// The kernel takes 4,096 instructions in one filter.
+    const DIVISIONS_PER_FILTER: u32 = 4000;
+
+    pub fn disable_speculation(feature: SpeculationFeature, word: &str) -> Result<()> {
+        control_speculative_feature(feature, SpeculationFeatureControl::DISABLE).map_err(|errno| {
+            let reason = match errno {
+                Errno::NXIO | Errno::PERM => {
+                    "the CPU, its microcode, the hypervisor or a boot parameter gives processes no such switch"
+                }
+                Errno::INVAL | Errno::NODEV => "this kernel is too old to switch it for one process",
+                _ => "the request was rejected",
+            };
+            anyhow!("this kernel refuses `{word}`: {reason}; `spectax inspect` shows the state")
+        })
+    }
+
+    pub fn delay_system_calls(divisions: u32) -> Result<()> {
+        set_no_new_privs(true)?;
+        for _ in 0..divisions / DIVISIONS_PER_FILTER {
+            install(&dividing_filter(DIVISIONS_PER_FILTER))?;
+        }
+        install(&dividing_filter(divisions % DIVISIONS_PER_FILTER))
+    }
+
+    fn dividing_filter(divisions: u32) -> Vec<sock_filter> {
+        const FIRST_ARGUMENT: u32 = 16;
+        let instruction = |code: u32, k| sock_filter { code: code as u16, jt: 0, jf: 0, k };
+        // Reading an argument stops the kernel from caching the verdict. Dividing a value of all
+        // ones makes every call cost the same, whatever that argument was.
+        let mut filter = vec![
+            instruction(BPF_LD | BPF_W | BPF_ABS, FIRST_ARGUMENT),
+            instruction(BPF_ALU | BPF_OR | BPF_K, u32::MAX),
+        ];
+        filter.extend((0..divisions).map(|_| instruction(BPF_ALU | BPF_DIV | BPF_K, 1)));
+        filter.push(instruction(BPF_RET | BPF_K, libc::SECCOMP_RET_ALLOW));
+        filter
+    }
+
+    fn install(filter: &[sock_filter]) -> Result<()> {
+        let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut() };
+        // SPEC_ALLOW keeps older kernels from turning mitigations on for filtered tasks.
+        // SAFETY: `program` points at `filter`, which the kernel copies during the call.
+        let result = unsafe {
+            libc::syscall(
+                libc::SYS_seccomp,
+                libc::SECCOMP_SET_MODE_FILTER,
+                libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW,
+                &raw const program,
+            )
+        };
+        if result == 0 {
+            Ok(())
+        } else {
+            Err(io::Error::last_os_error()).context("this kernel refuses the seccomp filter behind `syscall_delay`")
+        }
+    }
+}

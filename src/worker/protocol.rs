@@ -1,0 +1,62 @@
+//! The messages between an experiment and its workers: one JSON value a line, one reply a request.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::bench::{Reading, Warmed};
+use crate::model::benchmark::{Benchmark, Pin};
+use crate::model::host::Host;
+use crate::sys::switches::Switches;
+
+pub const VERSION: u32 = 1;
+
+/// The first line, which every version must be able to read.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Hello {
+    pub version: u32,
+    pub options: serde_json::Value,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct WorkerOptions {
+    /// Applied to measured processes alone.
+    pub switches: Switches,
+    /// A folder for the benchmarks' files, which the rig makes and removes.
+    pub scratch: PathBuf,
+    /// How long a probe's sample should last.
+    pub slice: Duration,
+    /// Samples a second, if stacks are to be sampled.
+    pub profile_hz: Option<u32>,
+}
+
+/// The answer to [`Hello`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Welcome {
+    /// The machine as a measured process sees it.
+    pub state: Host,
+}
+
+/// Benchmarks are named by their place in the plan.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Request {
+    /// Sets up and warms a benchmark.
+    SetUp(usize, Benchmark),
+    Start(usize, Pin),
+    Sample(usize),
+    Stop(usize),
+    TearDown(usize),
+    /// Tears everything down and exits.
+    Close,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Reply {
+    Warmed(Warmed),
+    Reading(Reading),
+    Done,
+}
+
+/// What travels back: an answer, or why there is none.
+pub type Answer<T> = Result<T, String>;

@@ -1,0 +1,127 @@
+//! The worker's side of the protocol.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, Read, Write};
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+
+use super::protocol::{Answer, Hello, Reply, Request, VERSION, Welcome, WorkerOptions};
+use crate::bench::{self, Bench, Setting};
+use crate::model::host::Host;
+use crate::sys::launcher::Launcher;
+use crate::sys::switches::Switches;
+use crate::sys::{affinity, own_binary, tree};
+use crate::{host, profile};
+
+pub const ROLE: &str = "__worker";
+
+/// The role that prints the machine's state as JSON.
+pub const STATE_ROLE: &str = "__state";
+
+/// Answers requests until told to close or until `input` ends, then ends all that it started.
+pub fn serve(input: impl BufRead, output: impl Write) -> Result<()> {
+    tree::rename(c"sptx-worker");
+    tree::adopt_orphans();
+    // Without a terminal, a measured program cannot stop to ask for a password.
+    let _ = rustix::process::setsid();
+    let served = converse(input, output);
+    tree::end_descendants(std::process::id(), Duration::ZERO);
+    served
+}
+
+fn converse(input: impl BufRead, mut output: impl Write) -> Result<()> {
+    let mut lines = input.lines().map_while(Result::ok);
+    let Some(hello) = lines.next() else { return Ok(()) };
+    let mut worker = match Worker::new(&hello) {
+        Ok((worker, welcome)) => {
+            answer(&mut output, Ok(welcome))?;
+            worker
+        }
+        Err(error) => return answer::<Welcome>(&mut output, Err(error)),
+    };
+    for line in lines {
+        let request = serde_json::from_str(&line).context("unreadable request")?;
+        let closing = matches!(request, Request::Close);
+        // A broken pipe only means that the experiment is gone.
+        if answer(&mut output, worker.handle(request)).is_err() || closing {
+            break;
+        }
+    }
+    Ok(())
+}
+
+fn answer<T: Serialize>(output: &mut impl Write, outcome: Result<T>) -> Result<()> {
+    let answer: Answer<T> = outcome.map_err(|error| format!("{error:#}"));
+    output.write_all((serde_json::to_string(&answer)? + "\n").as_bytes())?;
+    Ok(output.flush()?)
+}
+
+struct Worker {
+    setting: Setting,
+    profile_hz: Option<u32>,
+    benches: BTreeMap<usize, Box<dyn Bench>>,
+}
+
+impl Worker {
+    fn new(hello: &str) -> Result<(Self, Welcome)> {
+        let hello: Hello = serde_json::from_str(hello).context("unreadable greeting")?;
+        ensure!(
+            hello.version == VERSION,
+            "the worker speaks protocol {VERSION}, not {}: the spectax binary was replaced",
+            hello.version
+        );
+        let options: WorkerOptions = serde_json::from_value(hello.options)?;
+        let setting = Setting {
+            measured: Launcher::new(&options.switches)?,
+            outside: Launcher::new(&Switches::default())?,
+            cpus: affinity::allowed(),
+            scratch: options.scratch,
+            slice: options.slice,
+            profiling: options.profile_hz.is_some(),
+        };
+        let state =
+            if options.switches == Switches::default() { host::live() } else { state_of_a_measured_child(&setting)? };
+        Ok((Self { setting, profile_hz: options.profile_hz, benches: BTreeMap::new() }, Welcome { state }))
+    }
+
+    fn handle(&mut self, request: Request) -> Result<Reply> {
+        match request {
+            Request::SetUp(index, benchmark) => {
+                let mut bench = bench::set_up(&benchmark, &self.setting)?;
+                if let Some(hertz) = self.profile_hz {
+                    bench = profile::sampled(bench, &self.setting, hertz)?;
+                }
+                let warmed = bench.warm()?;
+                self.benches.insert(index, bench);
+                return Ok(Reply::Warmed(warmed));
+            }
+            Request::Start(index, pin) => {
+                let cpus = affinity::resolve(&pin, &self.setting.cpus)?;
+                self.bench(index)?.start(&cpus)?;
+            }
+            Request::Sample(index) => return self.bench(index)?.sample().map(Reply::Reading),
+            Request::Stop(index) => self.bench(index)?.stop()?,
+            Request::TearDown(index) => drop(self.benches.remove(&index)),
+            Request::Close => self.benches.clear(),
+        }
+        Ok(Reply::Done)
+    }
+
+    fn bench(&mut self, index: usize) -> Result<&mut Box<dyn Bench>> {
+        self.benches.get_mut(&index).context("the benchmark was not set up")
+    }
+}
+
+/// Asks a child that was started exactly as measured ones are.
+fn state_of_a_measured_child(setting: &Setting) -> Result<Host> {
+    let mut command = own_binary(STATE_ROLE)?;
+    command.stdin(Stdio::null()).stdout(Stdio::piped());
+    let mut child = setting.measured.spawn(command, &setting.cpus)?;
+    let mut json = String::new();
+    child.0.stdout.take().context("no pipe to the child")?.read_to_string(&mut json)?;
+    child.0.wait()?;
+    serde_json::from_str(&json).context("a process under this condition could not report its state")
+}
