@@ -1,0 +1,14 @@
+//! Finds the kernels that `scripts/fetch-kernels` unpacks.
+
+use std::path::PathBuf;
+
+/// The image of the kernel named `6.1`, `6.12` or `cloud`, which is a 6.1 without 9p.
+pub fn kernel(name: &str) -> String {
+    let cache = std::env::var_os("SPECTAX_TEST_CACHE").filter(|cache| !cache.is_empty()).map_or_else(
+        || PathBuf::from(std::env::var_os("HOME").expect("HOME is not set")).join(".cache/spectax-tests"),
+        PathBuf::from,
+    );
+    let image = cache.join("kernels").join(name).join("vmlinuz");
+    assert!(image.is_file(), "{} is missing: run scripts/fetch-kernels", image.display());
+    image.into_os_string().into_string().unwrap()
+}
