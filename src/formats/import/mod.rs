@@ -1,9 +1,15 @@
 //! Reads any supported file into Results, telling the format from the content.
 
+mod load;
+pub mod pgbench;
+pub mod redis_benchmark;
+pub mod wrk;
+
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
+pub use self::load::LoadReport;
 use super::results_file;
 use crate::model::results::Results;
 

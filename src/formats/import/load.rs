@@ -1,0 +1,96 @@
+//! What load generators have in common: each run prints one report.
+
+use anyhow::{Context, Result, bail};
+
+use crate::model::results::{Better, Metric};
+
+const UNFINISHED: &str = "it ends before its result";
+
+/// One run of a load generator.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct LoadReport {
+    /// The test, for tools that run several.
+    pub name: Option<String>,
+    /// One `key=value` a line. Runs are repeats of each other only if these match.
+    pub settings: String,
+    /// Throughput first, then median and 99th-percentile latency where given.
+    pub values: Vec<(Metric, f64)>,
+    /// In milliseconds.
+    pub mean_latency: Option<f64>,
+    /// Requests or transactions completed.
+    pub operations: Option<f64>,
+    pub errors: Option<String>,
+}
+
+impl LoadReport {
+    pub(super) fn set(&mut self, key: &str, value: &str) {
+        self.settings += &format!("{key}={}\n", value.trim());
+    }
+
+    pub(super) fn set_throughput(&mut self, unit: &str, value: f64) {
+        self.values.retain(|(metric, _)| metric.better != Better::Higher);
+        self.values.insert(0, (Metric::new("throughput", unit, Better::Higher), value));
+    }
+
+    /// Keeps the first figure for each statistic.
+    pub(super) fn add_latency(&mut self, statistic: &str, milliseconds: f64) {
+        let metric = latency(statistic);
+        if self.values.iter().all(|(known, _)| *known != metric) {
+            self.values.push((metric, milliseconds));
+        }
+    }
+
+    pub(super) fn add_error(&mut self, error: &str) {
+        const LONGEST: usize = 200;
+        match &mut self.errors {
+            Some(errors) if errors.len() > LONGEST || errors.contains(error) => {}
+            Some(errors) => *errors += &format!("; {error}"),
+            None => self.errors = Some(error.to_owned()),
+        }
+    }
+
+    pub(super) fn is_finished(&self) -> bool {
+        self.values.first().is_some_and(|(metric, _)| metric.better == Better::Higher)
+    }
+
+    /// Why a report has no throughput.
+    pub(super) fn fault(&self) -> &str {
+        self.errors.as_deref().unwrap_or(UNFINISHED)
+    }
+}
+
+pub(super) fn latency(statistic: &str) -> Metric {
+    Metric::new(&format!("{statistic} latency"), "ms", Better::Lower)
+}
+
+/// Passes on `reports` if there are some, and each has its throughput.
+pub(super) fn all_finished(tool: &str, reports: Vec<LoadReport>) -> Result<Vec<LoadReport>> {
+    if let Some(report) = reports.iter().find(|report| !report.is_finished()) {
+        bail!("{tool}'s report has no throughput: {}", report.fault());
+    }
+    if reports.is_empty() {
+        bail!("there is no report of {tool} in the output");
+    }
+    Ok(reports)
+}
+
+/// A number as programs print it.
+pub(super) fn number(word: &str) -> Option<f64> {
+    word.trim().parse().ok().filter(|number: &f64| number.is_finite())
+}
+
+/// The number with which `text` starts.
+pub(super) fn leading_number(text: &str) -> Result<f64> {
+    let word = text.split_whitespace().next().unwrap_or_default();
+    number(word).with_context(|| format!("`{word}` is not a number: use the tool's output as it was printed"))
+}
+
+/// Feeds trimmed lines to `read`, and names the line in its errors. Progress displays end lines with a bare return.
+pub(super) fn each_line<'a>(text: &'a str, mut read: impl FnMut(&'a str) -> Result<()>) -> Result<()> {
+    for (place, line) in text.lines().enumerate() {
+        for part in line.split('\r') {
+            read(part.trim()).with_context(|| format!("line {}", place + 1))?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,117 @@
+//! pgbench's reports, from PostgreSQL 8 on.
+
+use anyhow::Result;
+
+use super::load::{self, LoadReport, each_line, leading_number, number};
+
+/// pgbench's words for a setting, and ours.
+const SETTINGS: [(&str, &str); 11] = [
+    ("transaction type", "script"),
+    ("scaling factor", "scale"),
+    ("partition method", "partitioning"),
+    ("partitions", "partitions"),
+    ("query mode", "mode"),
+    ("number of clients", "clients"),
+    ("number of threads", "threads"),
+    ("maximum number of tries", "tries"),
+    ("number of transactions per client", "transactions"),
+    ("duration", "duration"),
+    ("rate limit schedule lag", "rate"),
+];
+
+pub fn reports(text: &str) -> Result<Vec<LoadReport>> {
+    load::all_finished("pgbench", scan(text)?)
+}
+
+#[derive(Default)]
+struct Scanner {
+    reports: Vec<LoadReport>,
+    report: LoadReport,
+    /// Before version 14, a figure that includes connecting comes first, and the one to keep follows.
+    awaits_second_rate: bool,
+}
+
+fn scan(text: &str) -> Result<Vec<LoadReport>> {
+    let mut scanner = Scanner::default();
+    each_line(text, |line| scanner.read(line))?;
+    scanner.close();
+    Ok(scanner.reports)
+}
+
+impl Scanner {
+    fn read(&mut self, line: &str) -> Result<()> {
+        if line.contains("Run was aborted") {
+            // This follows the report that it is about.
+            self.report.add_error("the run was aborted");
+            return Ok(());
+        }
+        if line.to_ascii_lowercase().contains("client ") && line.contains(" aborted") {
+            self.next().add_error("a client aborted");
+            return Ok(());
+        }
+        let Some((key, value)) = line.split_once([':', '=']) else { return Ok(()) };
+        match (key.trim(), value.trim()) {
+            ("tps", value) => self.throughput(value)?,
+            // Version 9 prints a latency of 0 for runs of a fixed count.
+            ("latency average", value) => self.next().mean_latency = leading_number(value).ok().filter(|ms| *ms > 0.0),
+            ("number of transactions actually processed", value) => self.processed(value),
+            ("number of failed transactions", value) => self.count_faults(value, "failed"),
+            ("number of transactions skipped", value) => self.count_faults(value, "were skipped"),
+            (key, value) => {
+                if let Some((_, name)) = SETTINGS.iter().find(|(known, _)| *known == key) {
+                    self.setting(name, value);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn setting(&mut self, name: &str, value: &str) {
+        if self.report.settings.lines().any(|line| line.split('=').next() == Some(name)) {
+            self.close();
+        }
+        // The lag is a measurement, but only a run with a limited rate has one.
+        self.next().set(name, if name == "rate" { "limited" } else { value });
+    }
+
+    fn throughput(&mut self, value: &str) -> Result<()> {
+        let is_second = self.awaits_second_rate && value.contains("excluding");
+        let report = if is_second { &mut self.report } else { self.next() };
+        report.set_throughput("tps", leading_number(value)?);
+        if value.contains("reconnection") {
+            report.set("reconnect", "yes");
+        }
+        self.awaits_second_rate = value.contains("including connections");
+        Ok(())
+    }
+
+    fn processed(&mut self, value: &str) {
+        let (done, asked) = value.split_once('/').unwrap_or((value, value));
+        let report = self.next();
+        report.operations = number(done);
+        if number(done) < number(asked) {
+            report.add_error(&format!("only {done} of {asked} transactions were processed"));
+        }
+    }
+
+    fn count_faults(&mut self, value: &str, what: &str) {
+        if let Some(count) = leading_number(value).ok().filter(|count| *count > 0.0) {
+            self.next().add_error(&format!("{count} transactions {what}"));
+        }
+    }
+
+    /// The report to which a line from above the throughput belongs.
+    fn next(&mut self) -> &mut LoadReport {
+        if self.report.is_finished() {
+            self.close();
+        }
+        &mut self.report
+    }
+
+    fn close(&mut self) {
+        self.awaits_second_rate = false;
+        if self.report != LoadReport::default() {
+            self.reports.push(std::mem::take(&mut self.report));
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! The plain, quiet and CSV output of redis-benchmark and valkey-benchmark.
+
+use anyhow::Result;
+
+use super::load::{self, LoadReport, each_line, leading_number, number};
+
+const RATE: &str = " requests per second";
+const RULE: &str = "======";
+/// The columns of `--csv` since Redis 6.2. Earlier versions print the first two, and no header.
+const COLUMNS: [&str; 7] =
+    ["test", "rps", "avg_latency_ms", "min_latency_ms", "p50_latency_ms", "p95_latency_ms", "p99_latency_ms"];
+
+pub fn reports(text: &str) -> Result<Vec<LoadReport>> {
+    load::all_finished("redis-benchmark", scan(text)?)
+}
+
+#[derive(Default)]
+struct Scanner<'a> {
+    reports: Vec<LoadReport>,
+    /// The titles of a latency summary, whose figures are on the next line.
+    latency_titles: Vec<&'a str>,
+    /// The server's errors are printed before the report of the test that met them.
+    error: Option<&'a str>,
+}
+
+fn scan(text: &str) -> Result<Vec<LoadReport>> {
+    let mut scanner = Scanner::default();
+    each_line(text, |line| scanner.read(line))?;
+    if let Some(error) = scanner.error {
+        scanner.reports.push(LoadReport { errors: Some(error.to_owned()), ..LoadReport::default() });
+    }
+    Ok(scanner.reports)
+}
+
+impl<'a> Scanner<'a> {
+    fn read(&mut self, line: &'a str) -> Result<()> {
+        if let Some((_, name)) = line.strip_suffix(RULE).and_then(|line| line.split_once(RULE)) {
+            if !name.trim_matches(['=', ' ']).is_empty() {
+                self.start(name.trim());
+            }
+        } else if let Some((head, tail)) = line.split_once(RATE) {
+            self.throughput(head, tail)?;
+        } else if let Some(place) = line.find("Error from server").or(line.starts_with("Error: ").then_some(0)) {
+            self.error = Some(&line[place..]);
+        } else if let Some(cells) = csv_cells(line) {
+            self.csv_row(&cells)?;
+        } else {
+            self.detail(line);
+        }
+        Ok(())
+    }
+
+    fn start(&mut self, name: &str) -> &mut LoadReport {
+        let errors = self.error.take().map(str::to_owned);
+        self.reports.push(LoadReport { name: Some(name.to_owned()), errors, ..LoadReport::default() });
+        let last = self.reports.len() - 1;
+        &mut self.reports[last]
+    }
+
+    fn throughput(&mut self, head: &str, tail: &str) -> Result<()> {
+        let (label, rate) = head.rsplit_once(": ").unwrap_or(("", head));
+        let report = if matches!(label, "" | "throughput summary") {
+            match self.reports.last_mut().filter(|report| !report.is_finished()) {
+                Some(report) => report,
+                None => self.start("redis-benchmark"),
+            }
+        } else {
+            self.start(without_progress(label))
+        };
+        set_rate(report, rate)?;
+        if let Some(median) = tail.split_once("p50=").and_then(|(_, median)| leading_number(median).ok()) {
+            report.add_latency("median", median);
+        }
+        Ok(())
+    }
+
+    fn csv_row(&mut self, cells: &[&str]) -> Result<()> {
+        if cells[..2] == COLUMNS[..2] {
+            return Ok(());
+        }
+        let report = self.start(cells[0]);
+        set_rate(report, cells[1])?;
+        for (title, cell) in COLUMNS.iter().zip(cells).skip(2) {
+            add_latency(report, title.trim_end_matches("_latency_ms"), cell);
+        }
+        Ok(())
+    }
+
+    fn detail(&mut self, line: &'a str) {
+        let Some(report) = self.reports.last_mut() else { return };
+        let words: Vec<&str> = line.split_whitespace().collect();
+        match words[..] {
+            [] => {}
+            [count, "requests", "completed", ..] => report.operations = number(count),
+            [clients, "parallel", "clients"] => report.set("clients", clients),
+            [bytes, "bytes", "payload"] => report.set("payload", bytes),
+            ["keep", "alive:", value] => report.set("keep-alive", value),
+            ["threads:", threads] => report.set("threads", threads),
+            ["host", "configuration", key, ..] => report.set(key.trim_matches(['"', ':']), &words[3..].join(" ")),
+            ["avg", "min", ..] => self.latency_titles = words,
+            _ => {
+                for (title, word) in std::mem::take(&mut self.latency_titles).into_iter().zip(words) {
+                    add_latency(report, title, word);
+                }
+            }
+        }
+    }
+}
+
+fn set_rate(report: &mut LoadReport, rate: &str) -> Result<()> {
+    if matches!(rate.trim(), "inf" | "nan" | "-nan") {
+        report.add_error("it was too short to time");
+    } else {
+        report.set_throughput("req/s", leading_number(rate)?);
+    }
+    Ok(())
+}
+
+fn add_latency(report: &mut LoadReport, title: &str, figure: &str) {
+    match (title, number(figure)) {
+        ("avg", mean) => report.mean_latency = mean,
+        ("p50", Some(ms)) => report.add_latency("median", ms),
+        ("p99", Some(ms)) => report.add_latency("p99", ms),
+        _ => {}
+    }
+}
+
+/// The tool quotes every cell and escapes nothing, so a CSV parser would trip over a command with quotes in it.
+fn csv_cells(line: &str) -> Option<Vec<&str>> {
+    let cells: Vec<&str> = line.strip_prefix('"')?.strip_suffix('"')?.split("\",\"").collect();
+    (cells.len() >= 2).then_some(cells)
+}
+
+/// A copy that lost its carriage returns reads `GET: 0.00GET: 362.95GET`.
+fn without_progress(label: &str) -> &str {
+    label.split_once(": ").map(|(first, _)| first).filter(|first| label.ends_with(first)).unwrap_or(label)
+}

@@ -1,0 +1,68 @@
+//! The reports of wrk, and of its fixed-rate fork wrk2.
+
+use anyhow::Result;
+
+use super::load::{self, LoadReport, each_line, leading_number, number};
+
+const THROUGHPUT: &str = "Requests/sec:";
+
+pub fn reports(text: &str) -> Result<Vec<LoadReport>> {
+    load::all_finished("wrk", scan(text)?)
+}
+
+fn scan(text: &str) -> Result<Vec<LoadReport>> {
+    let mut reports = Vec::new();
+    let mut report = LoadReport::default();
+    each_line(text, |line| {
+        let words: Vec<&str> = line.split_whitespace().collect();
+        match words[..] {
+            [.., "Running", duration, "test", "@", url] => {
+                if !report.settings.is_empty() {
+                    reports.push(std::mem::take(&mut report));
+                }
+                let (server, path) = split_url(url);
+                report.set("path", path);
+                report.set("server", server);
+                report.set("duration", duration);
+            }
+            [threads, "threads", "and", connections, "connections"] => {
+                report.set("threads", threads);
+                report.set("connections", connections);
+            }
+            ["Latency", mean, _, _, _] if mean != "Distribution" => report.mean_latency = milliseconds(mean),
+            ["50%" | "50.000%", time] => milliseconds(time).into_iter().for_each(|ms| report.add_latency("median", ms)),
+            ["99%" | "99.000%", time] => milliseconds(time).into_iter().for_each(|ms| report.add_latency("p99", ms)),
+            [count, "requests", "in", ..] => report.operations = number(count),
+            ["Socket", "errors:", ..] => report.add_error(&words.join(" ").replacen('S', "s", 1)),
+            ["Non-2xx", .., count] => {
+                let total = report.operations.map(|total| format!(" of {total}")).unwrap_or_default();
+                report.add_error(&format!("{count}{total} responses were not 2xx or 3xx"));
+            }
+            _ => {
+                if let Some(rate) = line.strip_prefix(THROUGHPUT) {
+                    report.set_throughput("req/s", leading_number(rate)?);
+                    if report.operations == Some(0.0) {
+                        report.add_error("no request was answered");
+                    }
+                    reports.push(std::mem::take(&mut report));
+                }
+            }
+        }
+        Ok(())
+    })?;
+    if !report.settings.is_empty() {
+        reports.push(report);
+    }
+    Ok(reports)
+}
+
+fn split_url(url: &str) -> (&str, &str) {
+    let host = url.find("://").map_or(0, |place| place + 3);
+    url[host..].find('/').map_or((url, "/"), |slash| url.split_at(host + slash))
+}
+
+/// Reads `160.57us`. A run with no answers prints `-nanus`.
+fn milliseconds(time: &str) -> Option<f64> {
+    const UNITS: [(&str, f64); 5] = [("us", 1e-3), ("ms", 1.0), ("s", 1e3), ("m", 6e4), ("h", 3.6e6)];
+    UNITS.iter().find_map(|(suffix, size)| Some(number(time.strip_suffix(suffix)?)? * size))
+}
