@@ -1,21 +1,37 @@
-//! Built-in probes.
+//! Built-in probes: single kernel operations, repeated in a process of their own.
+//!
+//! `table` says which there are and `operations` what each does. `measured` is the process that
+//! repeats one, `process` the worker's handle on it, and `sampler` turns its slices into samples.
 
-use anyhow::{Result, bail};
+mod measured;
+mod operations;
+mod process;
+mod program32;
+mod sampler;
+mod table;
+
+use anyhow::{Context, Result, bail};
 
 use super::catalog::Entry;
 use super::{Bench, Setting};
+pub use measured::serve;
 
 pub const ROLE: &str = "__probe";
 
 pub fn entries() -> Vec<Entry> {
-    Vec::new()
+    let entry = |probe: table::Probe| Entry {
+        lacks: probe.lacks().map(str::to_owned),
+        name: probe.name,
+        group: probe.group,
+        description: probe.description,
+    };
+    table::all().into_iter().map(entry).collect()
 }
 
-pub fn set_up(name: &str, _setting: &Setting) -> Result<Box<dyn Bench>> {
-    bail!("there is no probe `{name}`")
-}
-
-/// The measured process's own life.
-pub fn serve(_arguments: &[String]) -> Result<()> {
-    bail!("there are no probes")
+pub fn set_up(name: &str, setting: &Setting) -> Result<Box<dyn Bench>> {
+    let probe = table::find(name).with_context(|| format!("there is no probe `{name}`"))?;
+    if let Some(lack) = probe.lacks() {
+        bail!("`{name}` cannot run here: it lacks {lack}");
+    }
+    Ok(Box::new(sampler::Sampler::new(probe, setting)?))
 }

@@ -1,0 +1,170 @@
+//! A probe as a benchmark: calibrates it, and takes slices from fresh processes.
+
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::ROLE;
+use super::process::{Process, Slice};
+use super::program32::Program32;
+use super::table::{CREATE_FILE, Code, Probe};
+use crate::bench::{Bench, Reading, Setting, Warmed};
+use crate::host;
+use crate::model::benchmark::Pin;
+use crate::model::results::{Better, Metric};
+use crate::sys::{affinity, own_binary};
+
+const SAMPLES_PER_START: f64 = 8.0;
+const MOST_REDOS: u32 = 3;
+const PATIENCE: Duration = Duration::from_secs(60);
+/// The 32-bit program counts rounds in 32 bits.
+const MOST_ROUNDS: u64 = u32::MAX as u64;
+const COARSE_CLOCK: &str = "this machine's clock is too coarse to time a probe: choose a finer clocksource";
+
+pub struct Sampler {
+    probe: Probe,
+    setting: Setting,
+    program32: Option<Program32>,
+    rounds: u64,
+    process: Option<Process>,
+}
+
+impl Sampler {
+    pub fn new(probe: Probe, setting: &Setting) -> Result<Self> {
+        let program32 = matches!(probe.code, Code::Library32).then(|| Program32::unpack(&setting.scratch));
+        let program32 = program32.transpose().context("cannot unpack the 32-bit probe")?;
+        Ok(Self { probe, setting: setting.clone(), program32, rounds: 1, process: None })
+    }
+
+    fn process(&mut self) -> Result<&mut Process> {
+        self.process.as_mut().context("the probe was not started")
+    }
+}
+
+impl Bench for Sampler {
+    fn warm(&mut self) -> Result<Warmed> {
+        let slice = self.setting.slice.as_nanos() as f64;
+        let starting = Instant::now();
+        self.start(&affinity::resolve(&Pin::OneCpu, &self.setting.cpus)?)?;
+        let seconds_to_start = starting.elapsed().as_secs_f64();
+        let process = self.process()?;
+        let round = calibrate(slice, |rounds| Ok(process.time(rounds)?.nanoseconds))?;
+        self.stop()?;
+
+        self.rounds = rounds_in(slice, round);
+        let sample = (self.rounds + self.rounds.div_ceil(16)) as f64 * round;
+        let samples = (SAMPLES_PER_START * slice / sample).ceil().clamp(2.0, SAMPLES_PER_START);
+        let file_system = (self.probe.name == CREATE_FILE).then(|| host::file_system(&self.setting.scratch)).flatten();
+        Ok(Warmed {
+            metrics: vec![Metric::new("time", "ns", Better::Lower)],
+            samples_per_start: samples as u32,
+            seconds_per_start: seconds_to_start + (samples + 0.5) * sample / 1e9,
+            facts: file_system.map(|kind| ("file system".to_owned(), kind)).into_iter().collect(),
+            ..Warmed::default()
+        })
+    }
+
+    fn start(&mut self, cpus: &[usize]) -> Result<()> {
+        let mut command = match &self.program32 {
+            Some(program) => Command::new(program.path()),
+            None => own_binary(ROLE)?,
+        };
+        command.arg(&self.probe.name).current_dir(&self.setting.scratch);
+        let mut process = Process::start(command, &self.setting.measured, cpus, PATIENCE + 100 * self.setting.slice)?;
+        // The first rounds bind symbols, fault pages in and train the predictors.
+        process.time(self.rounds.div_ceil(4))?;
+        self.process = Some(process);
+        Ok(())
+    }
+
+    fn sample(&mut self) -> Result<Reading> {
+        let rounds = self.rounds;
+        // A profile would count the stacks of a discarded slice, but not its work.
+        let redos = if self.probe.solitary && !self.setting.profiling { MOST_REDOS } else { 0 };
+        let process = self.process()?;
+        let slice = undisturbed(redos, || process.time(rounds))?;
+        ensure!(slice.nanoseconds > 0, COARSE_CLOCK);
+        let work = (rounds * self.probe.operations_per_round) as f64;
+        Ok(Reading { values: vec![Some(slice.nanoseconds as f64 / work)], work, ..Reading::default() })
+    }
+
+    fn stop(&mut self) -> Result<()> {
+        self.process.take().map_or(Ok(()), Process::finish)
+    }
+
+    fn processes(&self) -> Vec<u32> {
+        self.process.iter().map(Process::id).collect()
+    }
+}
+
+/// Judges a slice by whether it lost the CPU and never by its time, which would bias the mean.
+fn undisturbed(redos: u32, mut take: impl FnMut() -> Result<Slice>) -> Result<Slice> {
+    for _ in 0..redos {
+        let slice = take()?;
+        if !slice.preempted {
+            return Ok(slice);
+        }
+    }
+    take()
+}
+
+fn rounds_in(nanoseconds: f64, round: f64) -> u64 {
+    ((nanoseconds / round).round() as u64).clamp(1, MOST_ROUNDS)
+}
+
+/// The nanoseconds that one round takes. A disturbance only ever adds time, so the fastest of
+/// several long enough trials is the one to believe.
+fn calibrate(slice: f64, mut time: impl FnMut(u64) -> Result<u64>) -> Result<f64> {
+    const TRIALS: u32 = 4;
+    const GROWTH: u64 = 32;
+    let (mut rounds, mut fastest, mut long_trials) = (1, f64::INFINITY, 0);
+    for _ in 0..100 {
+        let nanoseconds = time(rounds)?;
+        if nanoseconds == 0 {
+            rounds = (rounds * 2).min(MOST_ROUNDS);
+            continue;
+        }
+        fastest = fastest.min(nanoseconds as f64 / rounds as f64);
+        long_trials = if rounds as f64 * fastest >= slice / 10.0 { long_trials + 1 } else { 0 };
+        if long_trials == TRIALS {
+            return Ok(fastest);
+        }
+        rounds = rounds_in(slice / 4.0, fastest).min(rounds * GROWTH);
+    }
+    bail!(COARSE_CLOCK)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn calibration_survives_any_three_preemptions_in_a_row() {
+        for round in [1, 300, 5_000_000] {
+            for first_preempted in 0..8 {
+                let mut trials = 0..;
+                let time = |rounds| {
+                    let preempted = (first_preempted..first_preempted + 3).contains(&trials.next().unwrap());
+                    Ok(30 + rounds * round + if preempted { 4_000_000 } else { 0 })
+                };
+                let found = calibrate(1e6, time).unwrap();
+                assert!((found / round as f64 - 1.0).abs() < 0.05, "{found} for {round} from {first_preempted}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_stopped_clock_is_an_error() {
+        assert!(calibrate(1e6, |_| Ok(0)).is_err());
+    }
+
+    #[test]
+    fn preempted_slices_are_redone_a_bounded_number_of_times() {
+        let kept = |redos, preempted_slices| {
+            let mut slices = (1..).map(|index| Slice { nanoseconds: index, preempted: index <= preempted_slices });
+            undisturbed(redos, || Ok(slices.next().unwrap())).unwrap().nanoseconds
+        };
+        assert_eq!([kept(3, 0), kept(3, 2), kept(3, 99), kept(0, 99)], [1, 3, 4, 1]);
+    }
+}
