@@ -1,9 +1,170 @@
-//! Advice on a machine's state.
+//! Advice on a machine's state. It never calls a mitigation safe to drop.
 
-use crate::model::host::Host;
+use crate::model::host::{Host, State, Vulnerability, XEN_PV};
+use crate::model::mitigation::{self, Activity};
 use crate::model::warning::Warning;
 
+/// What this machine's owner should know: exposure first, then needless cost, then noise.
+pub fn advise(host: &Host) -> Vec<Warning> {
+    let checks = [unreported, xen_pv, smt_exposed, smt_of_the_host, switched_off, microcode, no_pcid, seccomp_tax];
+    checks.iter().filter_map(|check| check(host)).chain(cheaper_options(host)).chain(noise(host)).collect()
+}
+
 /// What makes timings on this machine unsteady, as warnings for a measuring command.
-pub fn noise(_host: &Host) -> Vec<Warning> {
-    Vec::new()
+pub fn noise(host: &Host) -> Vec<Warning> {
+    [governor, turbo, load].iter().filter_map(|check| check(host)).collect()
+}
+
+fn advice(applies: bool, code: &str, message: impl Into<String>) -> Option<Warning> {
+    applies.then(|| Warning::new(code, message))
+}
+
+/// The names of the status lines that pass `test`, as a list.
+fn lines_where(host: &Host, test: impl Fn(&Vulnerability) -> bool) -> Option<String> {
+    let names: Vec<&str> =
+        host.vulnerabilities.iter().filter(|line| test(line)).map(|line| line.name.as_str()).collect();
+    (!names.is_empty()).then(|| names.join(", "))
+}
+
+fn unreported(host: &Host) -> Option<Warning> {
+    let message = if host.kernel.as_ref().is_some_and(|kernel| kernel.starts_with("macOS")) {
+        "macOS does not report its mitigations and has no switch for most. To see what an update costs, use \
+         `spectax run` before and after it, then `spectax compare`."
+    } else {
+        "There are no files in /sys/devices/system/cpu/vulnerabilities, so the mitigations are unknown. Either the \
+         kernel is older than they are, or the folder is hidden or was not copied."
+    };
+    advice(host.vulnerabilities.is_empty(), "unreported", message)
+}
+
+fn xen_pv(host: &Host) -> Option<Warning> {
+    advice(
+        host.virtualization == XEN_PV,
+        "xen-pv",
+        "This is a Xen PV guest. Its kernel cannot use PTI: protection from Meltdown is up to the hypervisor, through \
+         which every system call of a 64-bit guest passes. An HVM or PVH guest avoids that cost.",
+    )
+}
+
+fn smt_exposed(host: &Host) -> Option<Warning> {
+    // With the L1 flush off and SMT on, the kernel leaves out the SMT clause.
+    let exposes = |line: &Vulnerability| line.text.contains("SMT vulnerable") || line.text.ends_with("VMX: vulnerable");
+    let names = lines_where(host, exposes)?;
+    let message = format!(
+        "SMT is on, so code on one thread of a core can still attack the other ({names}). That matters where \
+         untrusted code or guests run. `sudo spectax ab --on host default nosmt` measures what closing it would cost."
+    );
+    advice(true, "smt-exposed", message)
+}
+
+fn smt_of_the_host(host: &Host) -> Option<Warning> {
+    let names = lines_where(host, |line| line.text.contains("SMT Host state unknown"))?;
+    let message = format!("Whether other guests share this one's cores ({names}) is known only to the host.");
+    advice(true, "smt-unknown", message)
+}
+
+fn switched_off(host: &Host) -> Option<Warning> {
+    let words: Vec<String> = host.command_line.as_deref()?.split_whitespace().map(str::to_owned).collect();
+    let losses = mitigation::protections_off(words.split(|word| word == "--").next()?);
+    advice(!losses.is_empty(), "switched-off", format!("On the kernel's command line, {}.", losses.join("; ")))
+}
+
+fn microcode(host: &Host) -> Option<Warning> {
+    let names = lines_where(host, |line| {
+        line.text.to_lowercase().contains("no microcode")
+            || (line.name == "old_microcode" && line.state == State::Vulnerable)
+    })?;
+    let remedy = if host.is_guest() {
+        "In a guest, the host must load it and the CPU model must pass it on."
+    } else {
+        "Install the distribution's microcode package, or update the firmware."
+    };
+    advice(true, "no-microcode", format!("The kernel lacks the microcode that it needs for {names}. {remedy}"))
+}
+
+fn no_pcid(host: &Host) -> Option<Warning> {
+    let remedy = match (host.cpu.pcid_offered, host.is_guest()) {
+        (Some(true), _) => "The CPU has it, but the kernel turned it off: remove `nopcid`, or update the microcode.",
+        (_, true) => "Give this guest a CPU model with `pcid` and `invpcid`, such as the host's own.",
+        (Some(false), false) => "This CPU does not have it.",
+        (None, false) => "Unless `nopcid` or old microcode hides it, this CPU does not have it.",
+    };
+    let message = format!("PTI runs without PCID, so every kernel entry flushes the TLB and costs far more. {remedy}");
+    advice(host.pti == Some(true) && host.cpu.pcid == Some(false), "no-pcid", message)
+}
+
+fn seccomp_tax(host: &Host) -> Option<Warning> {
+    advice(
+        host.speculation.store_bypass.as_deref() == Some("thread force mitigated"),
+        "store-bypass-forced",
+        "This process runs with store bypass disabled for good, as containers do on kernels that tie it to seccomp. \
+         All that it starts pays for that, under any condition.",
+    )
+}
+
+fn cheaper_options(host: &Host) -> impl Iterator<Item = Warning> {
+    // PTI's options are covered by `no-pcid`.
+    let running = mitigation::of_host(host).filter(|row| row.name != "pti" && row.activity(host) == Activity::Running);
+    running.flat_map(|row| {
+        row.cheaper_options(host)
+            .into_iter()
+            .map(|option| Warning::new("cheaper-option", format!("{}: {option}", row.name)))
+    })
+}
+
+fn governor(host: &Host) -> Option<Warning> {
+    let governor = host.tuning.governor.as_deref()?;
+    let message = format!(
+        "The `{governor}` governor varies the clock speed, which widens intervals. \
+         `sudo cpupower frequency-set -g performance` steadies it."
+    );
+    advice(!["performance", "userspace"].contains(&governor), "governor", message)
+}
+
+fn turbo(host: &Host) -> Option<Warning> {
+    let message = "Turbo is on, so speed follows temperature and load. `ab` cancels that; separate runs do not.";
+    advice(host.tuning.turbo == Some(true), "turbo", message)
+}
+
+fn load(host: &Host) -> Option<Warning> {
+    let (load, cpus) = (host.load?, host.cpu.logical_cpus?);
+    let message = format!("The machine is busy (load {load:.1}, CPUs {cpus}), which widens intervals.");
+    // One run of spectax just before this one leaves a load of up to 1.
+    advice(load > (cpus as f64 / 2.0).max(1.2), "load", message)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn codes(host: &Host) -> Vec<String> {
+        advise(host).into_iter().map(|advice| advice.code).collect()
+    }
+
+    #[test]
+    fn pcid_matters_only_under_pti() {
+        let mut host = Host::with_lines(&[("meltdown", "Mitigation: PTI")]);
+        host.cpu.pcid = Some(false);
+        assert_eq!(codes(&host), ["no-pcid"]);
+        host.pti = Some(false);
+        assert!(codes(&host).is_empty());
+    }
+
+    #[test]
+    fn smt_is_raised_only_where_it_exposes_the_machine() {
+        let with = |text| codes(&Host::with_lines(&[("mds", text)]));
+        assert_eq!(with("Mitigation: Clear CPU buffers; SMT vulnerable"), ["smt-exposed"]);
+        assert_eq!(with("Mitigation: Clear CPU buffers; SMT Host state unknown"), ["smt-unknown"]);
+        assert!(with("Mitigation: Clear CPU buffers; SMT disabled").is_empty());
+    }
+
+    #[test]
+    fn a_steady_machine_draws_no_noise_warning() {
+        let mut host = Host { load: Some(1.0), ..Host::default() };
+        (host.cpu.logical_cpus, host.tuning.governor, host.tuning.turbo) =
+            (Some(2), Some("performance".into()), Some(false));
+        assert!(noise(&host).is_empty());
+        (host.load, host.tuning.governor, host.tuning.turbo) = (Some(3.0), Some("ondemand".into()), Some(true));
+        assert_eq!(noise(&host).len(), 3);
+    }
 }

@@ -1,1 +1,86 @@
-//! Kernel command lines.
+//! Edits a kernel command line.
+
+use super::condition::key_of;
+use super::mitigation::switch::{self, ALL_OFF, KERNEL_KEY, Subject};
+
+/// What follows this word is for init.
+const END_OF_PARAMETERS: &str = "--";
+/// These add up when they are repeated, so a new one replaces nothing.
+const CUMULATIVE: [&str; 6] = ["console", "hugepages", "hugepagesz", "memmap", "ip", "pci"];
+
+/// `current` with `words` in place of the parameters that conflict with them.
+///
+/// Appending is not enough: which of two rival parameters wins differs between kernels.
+pub fn replace(current: &str, words: &[String]) -> String {
+    let added: Vec<&str> = words.iter().map(String::as_str).filter(|word| key_of(word) != KERNEL_KEY).collect();
+    let present = split(current);
+    let (parameters, for_init) =
+        present.split_at(present.iter().position(|word| *word == END_OF_PARAMETERS).unwrap_or(present.len()));
+    let kept = parameters.iter().filter(|old| !added.iter().any(|new| displaces(new, &old.replace('"', ""))));
+    kept.chain(&added).chain(for_init).copied().collect::<Vec<_>>().join(" ")
+}
+
+/// The words of a command line. As in the kernel, double quotes protect spaces and nothing escapes them.
+fn split(line: &str) -> Vec<&str> {
+    let mut quoted = false;
+    let is_gap = |c: char| {
+        quoted ^= c == '"';
+        c.is_ascii_whitespace() && !quoted
+    };
+    line.trim().split(is_gap).filter(|word| !word.is_empty()).collect()
+}
+
+fn displaces(new: &str, old: &str) -> bool {
+    // The kernel takes `-` and `_` in a name to be the same.
+    let name = |word| key_of(word).replace('-', "_");
+    new == old
+        || (name(new) == name(old) && !CUMULATIVE.contains(&key_of(new)))
+        || (new == ALL_OFF && !mitigations_set_by(old).is_empty())
+        || are_rivals(new, old)
+}
+
+/// Whether both words set the same mitigation, as `nopti` and `pti=on` do.
+pub fn are_rivals(one: &str, other: &str) -> bool {
+    let theirs = mitigations_set_by(other);
+    mitigations_set_by(one).iter().any(|name| theirs.contains(name))
+}
+
+fn mitigations_set_by(word: &str) -> Vec<&'static str> {
+    let row_name = |switch: &switch::Switch| match switch.subject {
+        // What the kernel does not report is a setting beside the mitigation, not a rival to its switch.
+        Subject::Mitigation(row) if switch.effect != switch::Effect::Unseen || word.contains('=') => Some(row.name),
+        _ => None,
+    };
+    switch::meanings(word).iter().filter_map(row_name).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn replaced(current: &str, words: &str) -> String {
+        replace(current, &words.split_whitespace().map(String::from).collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn rivals_are_removed_under_any_spelling() {
+        assert_eq!(replaced("ro nopti quiet pti=off", "pti=on"), "ro quiet pti=on");
+        assert_eq!(replaced("mitigations=off ro", "mitigations=auto"), "ro mitigations=auto");
+        assert_eq!(replaced("a-b=1 \"spectre_v2=on\"", "a_b=2 nospectre_v2"), "a_b=2 nospectre_v2");
+        assert_eq!(replaced("pti=on nosmt mds=full", "mitigations=off"), "nosmt mitigations=off");
+    }
+
+    #[test]
+    fn the_rest_is_kept_as_it_was() {
+        let line = r#"x="a  nopti -- b" mitigations=off console=tty0 -- nopti "c  d""#;
+        assert_eq!(replaced(line, ""), line);
+        assert_eq!(
+            replaced(line, "pti=on kernel=/boot/k console=ttyS0"),
+            r#"x="a  nopti -- b" mitigations=off console=tty0 pti=on console=ttyS0 -- nopti "c  d""#
+        );
+        assert_eq!(
+            replaced("spectre_v2_user=on no_entry_flush\n", "no_rfi_flush"),
+            "spectre_v2_user=on no_entry_flush no_rfi_flush"
+        );
+    }
+}

@@ -1,41 +1,103 @@
 //! A machine's state, as read from inside it. Whatever could not be read is `None`.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::results::Facts;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+/// The two values of [`Host::virtualization`] that name no hypervisor.
+pub const BARE_METAL: &str = "none";
+pub const UNKNOWN: &str = "unknown";
+pub const XEN_PV: &str = "xen-pv";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
 pub struct Host {
     pub hostname: Option<String>,
     pub architecture: Option<String>,
     pub kernel: Option<String>,
     pub command_line: Option<String>,
+    /// `none`, `unknown`, or a hypervisor: `kvm`, `qemu`, `xen-pv`, `xen-hvm`, `vmware` and so on.
     pub virtualization: String,
     /// Whether page-table isolation is in force.
     pub pti: Option<bool>,
     pub cpu: Cpu,
+    pub smt: Smt,
     pub speculation: Speculation,
     pub vulnerabilities: Vec<Vulnerability>,
+    /// The mitigation switches that need no reboot, where this kernel has them and they are readable.
+    pub switches: BTreeMap<String, String>,
+    pub tuning: Tuning,
+    /// The load average over the last minute.
+    pub load: Option<f64>,
+}
+
+impl Default for Host {
+    fn default() -> Self {
+        Self {
+            hostname: None,
+            architecture: None,
+            kernel: None,
+            command_line: None,
+            virtualization: UNKNOWN.to_owned(),
+            pti: None,
+            cpu: Cpu::default(),
+            smt: Smt::default(),
+            speculation: Speculation::default(),
+            vulnerabilities: Vec::new(),
+            switches: BTreeMap::new(),
+            tuning: Tuning::default(),
+            load: None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
 pub struct Cpu {
     pub vendor: Option<String>,
     pub model: Option<String>,
     pub microcode: Option<String>,
     pub logical_cpus: Option<usize>,
+    /// Whether the kernel has the use of PCID.
     pub pcid: Option<bool>,
     pub invpcid: Option<bool>,
+    /// Whether the CPU itself offers PCID, whatever the kernel made of it.
+    pub pcid_offered: Option<bool>,
+    pub invpcid_offered: Option<bool>,
+    /// The CPU flags that bear on mitigations.
+    pub features: Vec<String>,
+}
+
+/// Simultaneous multithreading.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Smt {
+    pub active: Option<bool>,
+    /// The kernel's word: `on`, `off`, `forceoff`, `notsupported` or `notimplemented`.
+    pub control: Option<String>,
 }
 
 /// The reading process's own state, in the words of /proc/self/status.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
 pub struct Speculation {
     pub store_bypass: Option<String>,
     pub indirect_branch: Option<String>,
     /// The seccomp mode: 2 under a filter.
     pub seccomp: Option<u32>,
+}
+
+/// Settings that move timings and have nothing to do with mitigations.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Tuning {
+    pub governor: Option<String>,
+    pub turbo: Option<bool>,
+    pub clock_source: Option<String>,
+    pub transparent_huge_pages: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -45,6 +107,7 @@ pub struct Vulnerability {
     pub state: State,
 }
 
+/// How well a machine is protected. It says nothing about cost: some vulnerable machines are paying.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum State {
@@ -55,10 +118,134 @@ pub enum State {
     Unknown,
 }
 
+impl Vulnerability {
+    pub(crate) fn new(name: &str, text: &str) -> Self {
+        Self { name: name.to_owned(), text: text.to_owned(), state: State::of(text) }
+    }
+}
+
+impl State {
+    /// The leading word decides, and a mitigation that admits to a gap is partial.
+    fn of(text: &str) -> Self {
+        const GAPS: [&str; 5] = ["vulnerable", "no microcode", "but not", "without", "unsafe"];
+        let text = text.trim().to_lowercase();
+        let text = text.strip_prefix("kvm:").unwrap_or(&text).trim_start();
+        if text.starts_with("not affected") {
+            Self::NotAffected
+        } else if text.starts_with("vulnerable") || ["processor vulnerable", "mitigation: none"].contains(&text) {
+            Self::Vulnerable
+        } else if !text.starts_with("mitigat") {
+            Self::Unknown
+        // Here the lack of microcode is the reason for the mitigation, and no gap in it.
+        } else if !text.contains("avx disabled") && GAPS.iter().any(|gap| text.contains(gap)) {
+            Self::Partly
+        } else {
+            Self::Mitigated
+        }
+    }
+
+    pub(crate) fn word(self) -> &'static str {
+        match self {
+            Self::NotAffected => "not-affected",
+            Self::Mitigated => "mitigated",
+            Self::Partly => "partly",
+            Self::Vulnerable => "vulnerable",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+impl Cpu {
+    pub(crate) fn has(&self, feature: &str) -> bool {
+        self.features.iter().any(|known| known == feature)
+    }
+}
+
 impl Host {
+    pub(crate) fn vulnerability(&self, name: &str) -> Option<&Vulnerability> {
+        self.vulnerabilities.iter().find(|vulnerability| vulnerability.name == name)
+    }
+
+    /// Whether it is known to run under a hypervisor, named or not.
+    pub(crate) fn is_guest(&self) -> bool {
+        ![BARE_METAL, UNKNOWN].contains(&self.virtualization.as_str()) || self.cpu.has("hypervisor")
+    }
+
     /// The lasting details that could explain a difference between two measurements.
     pub(crate) fn facts(&self) -> Facts {
-        let details = [("CPU", &self.cpu.model), ("kernel", &self.kernel)];
-        details.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value.clone()?))).collect()
+        let on_or_off = |value: Option<bool>| value.map(|on| if on { "on" } else { "off" }.to_owned());
+        let details = [
+            ("CPU", self.cpu.model.clone()),
+            ("CPU count", self.cpu.logical_cpus.map(|count| count.to_string())),
+            ("CPU features", Some(self.cpu.features.join(" ")).filter(|features| !features.is_empty())),
+            ("architecture", self.architecture.clone()),
+            ("microcode", self.cpu.microcode.clone()),
+            ("kernel", self.kernel.clone()),
+            ("command line", self.command_line.clone()),
+            ("virtualisation", Some(self.virtualization.clone()).filter(|name| name != UNKNOWN)),
+            ("PTI", on_or_off(self.pti)),
+            ("PCID", on_or_off(self.cpu.pcid)),
+            ("INVPCID", on_or_off(self.cpu.invpcid)),
+            ("SMT", on_or_off(self.smt.active)),
+            ("governor", self.tuning.governor.clone()),
+            ("turbo", on_or_off(self.tuning.turbo)),
+            ("clock source", self.tuning.clock_source.clone()),
+            ("transparent huge pages", self.tuning.transparent_huge_pages.clone()),
+            ("process store bypass", self.speculation.store_bypass.clone()),
+            ("process indirect branches", self.speculation.indirect_branch.clone()),
+            ("seccomp", on_or_off(self.speculation.seccomp.map(|mode| mode != 0))),
+        ];
+        let known = details.into_iter().filter_map(|(name, value)| Some((name.to_owned(), value?)));
+        let lines = self.vulnerabilities.iter().map(|line| (line.name.clone(), line.text.clone()));
+        known.chain(lines).chain(self.switches.clone()).collect()
+    }
+
+    /// An x86-64 machine on bare metal with these status lines.
+    #[cfg(test)]
+    pub(crate) fn with_lines(lines: &[(&str, &str)]) -> Self {
+        Self {
+            architecture: Some("x86_64".into()),
+            virtualization: BARE_METAL.into(),
+            pti: Some(lines.contains(&("meltdown", "Mitigation: PTI"))),
+            vulnerabilities: lines.iter().map(|(name, text)| Vulnerability::new(name, text)).collect(),
+            ..Self::default()
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_leading_word_decides_and_gaps_make_it_partial() {
+        for (text, state) in [
+            ("Not affected", State::NotAffected),
+            ("KVM: Mitigation: Split huge pages", State::Mitigated),
+            ("KVM: Vulnerable", State::Vulnerable),
+            ("Mitigation: PTE Inversion; VMX: flush not necessary, SMT disabled", State::Mitigated),
+            ("Mitigation: Clear CPU buffers; SMT Host state unknown", State::Mitigated),
+            ("Mitigation: AVX disabled, no microcode", State::Mitigated),
+            ("Mitigation: Vulnerable, KVM: Not affected", State::Partly),
+            ("Mitigation: CSV2, but not BHB", State::Partly),
+            ("Unknown (XEN PV detected, hypervisor mitigation required)", State::Unknown),
+            ("", State::Unknown),
+        ] {
+            assert_eq!(State::of(text), state, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_stored_host_may_lack_any_key() {
+        let host: Host = serde_json::from_str(r#"{"cpu": {"model": "M"}}"#).unwrap();
+        assert_eq!(host.virtualization, UNKNOWN);
+        assert_eq!(host.facts(), Facts::from([("CPU".into(), "M".into())]));
+    }
+
+    #[test]
+    fn facts_hold_each_status_line_and_nothing_passing() {
+        let host = Host::with_lines(&[("mds", "Vulnerable")]);
+        assert_eq!(host.facts()["mds"], "Vulnerable");
+        assert_eq!(host.facts(), Host { load: Some(3.0), hostname: Some("b".into()), ..host.clone() }.facts());
     }
 }

@@ -1,0 +1,136 @@
+//! A Linux machine, from /proc and /sys.
+
+use super::cpuid::Cpuid;
+use super::cpuinfo::CpuInfo;
+use super::tree::{Tree, field};
+use super::virtualization;
+use crate::model::host::{Cpu, Host, Smt, Speculation, State, Tuning, Vulnerability};
+use crate::model::mitigation::Family;
+
+const CPUS: &str = "sys/devices/system/cpu";
+const RHEL_PTI_SWITCH: &str = "pti_enabled";
+
+/// Mitigation switches that need no reboot. Only root can read those under `debug`.
+const SWITCHES: [(&str, &[&str]); 4] = [
+    ("sys/module/kvm/parameters", &["nx_huge_pages"]),
+    ("sys/module/kvm_intel/parameters", &["vmentry_l1d_flush"]),
+    ("sys/kernel/debug/x86", &[RHEL_PTI_SWITCH, "ibrs_enabled", "ibpb_enabled", "retp_enabled"]),
+    (
+        "sys/kernel/debug/powerpc",
+        &["rfi_flush", "entry_flush", "uaccess_flush", "stf_barrier", "barrier_nospec", "count_cache_flush"],
+    ),
+];
+
+/// `cpuid` is the answer of the CPU itself, which a copied tree lacks.
+pub fn read(tree: &Tree, cpuid: Option<Cpuid>) -> Host {
+    let online = tree.text(&format!("{CPUS}/online")).and_then(|list| count_cpus(&list));
+    let info = CpuInfo::parse(tree.lines("proc/cpuinfo"), online.is_none());
+    let version = tree.text("proc/version").unwrap_or_default();
+    let cpu = info.cpu();
+    let mut host = Host {
+        hostname: tree.text("proc/sys/kernel/hostname"),
+        architecture: tree.text("proc/sys/kernel/arch").or_else(|| info.architecture(&version).map(str::to_owned)),
+        kernel: tree.text("proc/sys/kernel/osrelease").or_else(|| version.split(' ').nth(2).map(str::to_owned)),
+        command_line: tree.text("proc/cmdline"),
+        virtualization: String::new(),
+        pti: None,
+        cpu: Cpu {
+            logical_cpus: online.or(cpu.logical_cpus),
+            pcid_offered: cpuid.as_ref().map(|cpuid| cpuid.pcid),
+            invpcid_offered: cpuid.as_ref().map(|cpuid| cpuid.invpcid),
+            ..cpu
+        },
+        smt: Smt {
+            active: tree.flag(&format!("{CPUS}/smt/active")).or_else(|| info.has_sibling_threads()),
+            control: tree.text(&format!("{CPUS}/smt/control")),
+        },
+        speculation: speculation(tree),
+        vulnerabilities: vulnerabilities(tree),
+        switches: switches(tree).collect(),
+        tuning: tuning(tree),
+        load: tree
+            .text("proc/loadavg")
+            .and_then(|text| text.split(' ').next()?.parse().ok())
+            .filter(|load: &f64| load.is_finite()),
+    };
+    host.pti = pti(&host, &info);
+    host.virtualization = virtualization::detect(tree, &info, cpuid.as_ref(), &host).to_owned();
+    host
+}
+
+/// The size of a list such as `0-15,88-103`.
+fn count_cpus(list: &str) -> Option<usize> {
+    let size = |range: &str| {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        Some(usize::from(last.parse::<u16>().ok()?.checked_sub(first.parse().ok()?)?) + 1)
+    };
+    list.split(',').map(size).sum()
+}
+
+fn vulnerabilities(tree: &Tree) -> Vec<Vulnerability> {
+    let folder = format!("{CPUS}/vulnerabilities");
+    let read = |name: &String| Vulnerability::new(name, &tree.text(&format!("{folder}/{name}")).unwrap_or_default());
+    tree.files(&folder).iter().map(read).collect()
+}
+
+fn switches(tree: &Tree) -> impl Iterator<Item = (String, String)> {
+    let present = SWITCHES.into_iter().filter(|(folder, _)| tree.has(folder));
+    present.flat_map(move |(folder, names)| {
+        names.iter().filter_map(move |name| Some(((*name).to_owned(), tree.text(&format!("{folder}/{name}"))?)))
+    })
+}
+
+/// The status line misses PTI that was forced on, and Red Hat's older kernels have no flag for it.
+fn pti(host: &Host, info: &CpuInfo) -> Option<bool> {
+    if let Some(setting) = host.switches.get(RHEL_PTI_SWITCH) {
+        return Some(setting != "0");
+    }
+    let line = host.vulnerability("meltdown").filter(|line| !line.text.is_empty());
+    if info.has_flag("pti") || info.has_flag("kaiser") || line.is_some_and(|line| line.text.contains("PTI")) {
+        return Some(true);
+    }
+    let is_off = match Family::of(host) {
+        Family::Power | Family::S390 => true,
+        Family::X86 if info.is_x86() => line.is_some() || info.get("bugs").is_some(),
+        // With no flags to go by, `Not affected` may hide it: arm64 turns it on for KASLR's sake.
+        _ => line.is_some_and(|line| line.state == State::Vulnerable),
+    };
+    is_off.then_some(false)
+}
+
+fn speculation(tree: &Tree) -> Speculation {
+    let mut state = Speculation::default();
+    for line in tree.lines("proc/self/status") {
+        match field(&line) {
+            Some(("Speculation_Store_Bypass", value)) => state.store_bypass = Some(value.to_owned()),
+            Some(("SpeculationIndirectBranch", value)) => state.indirect_branch = Some(value.to_owned()),
+            Some(("Seccomp", mode)) => state.seccomp = mode.parse().ok(),
+            _ => {}
+        }
+    }
+    state
+}
+
+fn tuning(tree: &Tree) -> Tuning {
+    let chosen = |choices: String| Some(choices.split_once('[')?.1.split_once(']')?.0.to_owned());
+    let no_turbo = tree.flag(&format!("{CPUS}/intel_pstate/no_turbo"));
+    Tuning {
+        governor: tree.text(&format!("{CPUS}/cpu0/cpufreq/scaling_governor")),
+        turbo: no_turbo.map(|off| !off).or_else(|| tree.flag(&format!("{CPUS}/cpufreq/boost"))),
+        clock_source: tree.text("sys/devices/system/clocksource/clocksource0/current_clocksource"),
+        transparent_huge_pages: tree.text("sys/kernel/mm/transparent_hugepage/enabled").and_then(chosen),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cpu_lists_are_counted_or_refused() {
+        assert_eq!(
+            ["0", "0-3,8,10-11", "3-1", "x", "0-99999999999"].map(count_cpus),
+            [Some(1), Some(7), None, None, None]
+        );
+    }
+}

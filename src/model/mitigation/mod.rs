@@ -1,0 +1,149 @@
+//! What is known about each mitigation, as one table of data.
+//!
+//! The rows are in `x86.rs` and `others.rs`. Their order is the order in which they can be switched
+//! off so that each step shows: one that holds another on, or is undone with another, comes first.
+
+mod activity;
+mod others;
+pub mod switch;
+mod symbols;
+mod x86;
+
+pub use activity::Activity;
+use activity::Reading;
+pub use switch::{Effect, beyond_guests, known_words, protections_off, rigs_for};
+pub use symbols::of_symbol;
+
+use super::host::Host;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Mitigation {
+    pub name: &'static str,
+    pub family: Family,
+    /// Its file in /sys/devices/system/cpu/vulnerabilities.
+    pub file: &'static str,
+    /// Its boot parameters. The first switches it off.
+    pub switches: &'static [(&'static str, Effect)],
+    pub taxes: &'static str,
+    /// Completes "It protects against".
+    pub protects: &'static str,
+    /// Why a guest cannot switch it, or would misjudge it.
+    beyond_guests: Option<&'static str>,
+    /// Words of its status line, and the mechanism that it then shares with others.
+    mechanisms: &'static [(&'static str, &'static str)],
+    cheaper: &'static [Cheaper],
+    /// Kernel functions that exist for it alone. A final `*` stands for a register.
+    symbols: &'static [&'static str],
+    activity: fn(&Reading) -> Activity,
+}
+
+/// A way to pay less and keep the protection.
+#[derive(Clone, Copy, Debug)]
+struct Cheaper {
+    when: fn(&Reading) -> bool,
+    advice: &'static str,
+}
+
+/// Architectures that share their mitigations and parameters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Family {
+    X86,
+    Arm,
+    Power,
+    S390,
+    Other,
+}
+
+impl Family {
+    /// A machine that does not give its architecture is most likely x86.
+    pub fn of(host: &Host) -> Self {
+        match host.architecture.as_deref() {
+            None | Some("x86_64" | "x86" | "i386" | "i486" | "i586" | "i686") => Self::X86,
+            Some(name) if name.starts_with("aarch64") || name.starts_with("arm") => Self::Arm,
+            Some(name) if name.starts_with("ppc") => Self::Power,
+            Some(name) if name.starts_with("s390") => Self::S390,
+            Some(_) => Self::Other,
+        }
+    }
+}
+
+/// What a row has unless it says otherwise.
+const ROW: Mitigation = Mitigation {
+    name: "",
+    family: Family::X86,
+    file: "",
+    switches: &[],
+    taxes: "",
+    protects: "",
+    beyond_guests: None,
+    mechanisms: &[],
+    cheaper: &[],
+    symbols: &[],
+    activity: activity::as_stated,
+};
+
+/// Every row, of every architecture.
+pub fn all() -> impl Iterator<Item = &'static Mitigation> {
+    x86::ROWS.iter().chain(others::ROWS)
+}
+
+/// The rows of this machine's architecture.
+pub fn of_host(host: &Host) -> impl Iterator<Item = &'static Mitigation> + use<> {
+    let family = Family::of(host);
+    all().filter(move |row| row.family == family)
+}
+
+pub fn named(name: &str, host: &Host) -> Option<&'static Mitigation> {
+    of_host(host).find(|row| row.name == name)
+}
+
+impl Mitigation {
+    /// Whether its mechanism runs on `host`.
+    pub fn activity(&self, host: &Host) -> Activity {
+        (self.activity)(&Reading::new(self.file, host))
+    }
+
+    /// The boot parameter that switches it off.
+    pub fn off_word(&self) -> Option<&'static str> {
+        self.switches.first().map(|(word, _)| *word)
+    }
+
+    /// The mechanism through which it runs on `host`, if other mitigations can run through it too.
+    pub fn shared_mechanism(&self, host: &Host) -> Option<&'static str> {
+        let reading = Reading::new(self.file, host);
+        self.mechanisms.iter().find(|(words, _)| reading.says(words)).map(|(_, mechanism)| *mechanism)
+    }
+
+    pub fn cheaper_options(&self, host: &Host) -> Vec<&'static str> {
+        let reading = Reading::new(self.file, host);
+        self.cheaper.iter().filter(|option| (option.when)(&reading)).map(|option| option.advice).collect()
+    }
+
+    pub fn can_be_judged_in_a_guest(&self) -> bool {
+        self.beyond_guests.is_none()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_row_is_complete_and_leads_with_its_off_switch() {
+        for row in all() {
+            assert!([row.name, row.file, row.taxes, row.protects].iter().all(|text| !text.is_empty()), "{row:?}");
+            assert!(row.switches.first().is_none_or(|(_, effect)| *effect == Effect::Off), "{}", row.name);
+            assert_eq!(all().filter(|other| (other.name, other.family) == (row.name, row.family)).count(), 1);
+        }
+    }
+
+    #[test]
+    fn a_cheaper_option_is_offered_only_where_it_applies() {
+        let options = |text| {
+            let host = Host::with_lines(&[("retbleed", text)]);
+            named("retbleed", &host).unwrap().cheaper_options(&host).concat()
+        };
+        assert!(options("Mitigation: IBRS").contains("retbleed=stuff"));
+        assert_eq!(options("Mitigation: Stuffing"), "");
+    }
+}

@@ -1,0 +1,137 @@
+//! The mitigations of arm64, POWER, s390 and RISC-V.
+
+use super::Effect::{Auto, Off, On, Unseen};
+use super::Family::{Arm, Other, Power, S390};
+use super::{Mitigation, ROW, activity};
+
+const MELTDOWN: &str = "a process reading kernel memory (Meltdown)";
+const SPECTRE_V2: &str = "a process or guest steering kernel branches to read its memory (Spectre v2)";
+const SPECTRE_V4: &str = "sandboxed code reading stale values past a store (Spectre v4)";
+
+const SPECTRE_V1: Mitigation = Mitigation {
+    name: "spectre_v1",
+    file: "spectre_v1",
+    taxes: "the kernel's accesses to user memory",
+    protects: "a process reading kernel memory past a mispredicted check (Spectre v1)",
+    activity: activity::without_switch,
+    ..ROW
+};
+
+pub const ROWS: &[Mitigation] = &[
+    Mitigation {
+        name: "pti",
+        family: Arm,
+        file: "meltdown",
+        switches: &[("kpti=0", Off), ("kpti=off", Off), ("kpti=1", On), ("kpti=on", On)],
+        taxes: "every kernel entry and exit (switches page tables)",
+        protects: MELTDOWN,
+        symbols: &["tramp_vectors", "tramp_exit"],
+        activity: activity::pti,
+        ..ROW
+    },
+    Mitigation {
+        name: "spec_store_bypass",
+        family: Arm,
+        file: "spec_store_bypass",
+        switches: &[("ssbd=force-off", Off), ("ssbd=force-on", On), ("ssbd=kernel", Auto)],
+        taxes: "user code of the processes that it covers; kernel entry and exit if the firmware does it",
+        protects: SPECTRE_V4,
+        activity: activity::store_bypass,
+        ..ROW
+    },
+    Mitigation {
+        name: "spectre_bhb",
+        family: Arm,
+        file: "spectre_v2",
+        switches: &[("nospectre_bhb", Off)],
+        taxes: "every kernel entry from user mode (clears branch history)",
+        protects: "a process or guest steering kernel branches through their history (Spectre-BHB)",
+        symbols: &["__bp_harden_el1_vectors"],
+        activity: activity::arm_branch_history,
+        ..ROW
+    },
+    Mitigation {
+        name: "spectre_v2",
+        family: Arm,
+        file: "spectre_v2",
+        switches: &[("nospectre_v2", Off)],
+        taxes: "context switches (a firmware call), unless the CPU has CSV2",
+        protects: SPECTRE_V2,
+        symbols: &["call_smc_arch_workaround_1", "call_hvc_arch_workaround_1", "qcom_link_stack_sanitisation"],
+        activity: activity::predictor_hardening,
+        ..ROW
+    },
+    Mitigation { family: Arm, ..SPECTRE_V1 },
+    Mitigation {
+        name: "rfi_flush",
+        family: Power,
+        file: "meltdown",
+        switches: &[("no_rfi_flush", Off), ("nopti", Off), ("no_entry_flush", Unseen), ("no_uaccess_flush", Unseen)],
+        taxes: "every return from the kernel (flushes the L1 cache)",
+        protects: MELTDOWN,
+        symbols: &["rfi_flush_fallback"],
+        activity: activity::flush_or_barrier,
+        ..ROW
+    },
+    Mitigation {
+        name: "spec_store_bypass",
+        family: Power,
+        file: "spec_store_bypass",
+        switches: &[
+            ("no_stf_barrier", Off),
+            ("spec_store_bypass_disable=off", Off),
+            ("nospec_store_bypass_disable", Off),
+            ("spec_store_bypass_disable=auto", Auto),
+        ],
+        taxes: "every kernel entry and exit (a store barrier)",
+        protects: SPECTRE_V4,
+        symbols: &["stf_barrier_fallback"],
+        activity: activity::flush_or_barrier,
+        ..ROW
+    },
+    Mitigation {
+        name: "spectre_v2",
+        family: Power,
+        file: "spectre_v2",
+        switches: &[("nospectre_v2", Off)],
+        taxes: "context switches (flushes branch predictors); the firmware's modes have no switch",
+        protects: SPECTRE_V2,
+        symbols: &["flush_count_cache", "flush_branch_caches", "kvm_flush_link_stack"],
+        activity: activity::flush_or_barrier,
+        ..ROW
+    },
+    Mitigation {
+        family: Power,
+        switches: &[("nospectre_v1", Off)],
+        activity: activity::flush_or_barrier,
+        ..SPECTRE_V1
+    },
+    Mitigation {
+        name: "spectre_v2",
+        family: S390,
+        file: "spectre_v2",
+        switches: &[
+            ("nospectre_v2", Off),
+            ("spectre_v2=off", Off),
+            ("spectre_v2=on", On),
+            ("spectre_v2=auto", Auto),
+            ("nobp=1", On),
+            ("nobp=0", Auto),
+            ("nospec", Auto),
+        ],
+        taxes: "indirect branches and returns in the kernel, unless the CPU has etokens",
+        protects: SPECTRE_V2,
+        symbols: &["__s390_indirect_jump_*"],
+        activity: activity::expolines,
+        ..ROW
+    },
+    Mitigation { family: S390, ..SPECTRE_V1 },
+    Mitigation {
+        name: "ghostwrite",
+        family: Other,
+        file: "ghostwrite",
+        taxes: "programs that would use the T-Head vector extension, which it disables",
+        protects: "a process writing to any physical memory (GhostWrite)",
+        ..ROW
+    },
+];

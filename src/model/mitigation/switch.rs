@@ -1,0 +1,187 @@
+//! The boot parameters that spectax knows, and what each one asks for.
+
+use super::{Mitigation, all};
+use crate::model::condition::key_of;
+
+pub const ALL_OFF: &str = "mitigations=off";
+pub const KERNEL_KEY: &str = "kernel";
+
+/// What a parameter should do to a machine's state.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    Off,
+    On,
+    /// Picks a mode, which puts one of these phrases into the status line.
+    Shows(&'static [&'static str]),
+    /// Leaves the choice to the kernel, so that any state may result.
+    Auto,
+    /// Does something that the kernel does not report.
+    Unseen,
+}
+
+/// What a parameter acts on.
+#[derive(Clone, Copy, Debug)]
+pub enum Subject {
+    Mitigation(&'static Mitigation),
+    Everything,
+    /// The mitigations that only this kind of attack keeps on, and the attack.
+    AttackVector(&'static [&'static str], &'static str),
+    Pcid,
+    Invpcid,
+    Smt,
+    Tsx,
+    L1dFlush,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Switch {
+    pub word: &'static str,
+    pub subject: Subject,
+    pub effect: Effect,
+}
+
+const fn vector(word: &'static str, only: &'static [&'static str], attack: &'static str) -> Switch {
+    Switch { word, subject: Subject::AttackVector(only, attack), effect: Effect::Off }
+}
+
+/// The parameters that belong to no one mitigation.
+const GENERAL: &[Switch] = &[
+    Switch { word: ALL_OFF, subject: Subject::Everything, effect: Effect::Off },
+    Switch { word: "mitigations=auto", subject: Subject::Everything, effect: Effect::Auto },
+    Switch { word: "mitigations=auto,nosmt", subject: Subject::Everything, effect: Effect::Auto },
+    vector("mitigations=auto,no_user_kernel", &["pti", "spectre_v1"], "a process attacking the kernel"),
+    vector("mitigations=auto,no_user_user", &["spec_store_bypass"], "one process attacking another"),
+    vector("mitigations=auto,no_guest_host", &["vmscape"], "a guest attacking the host"),
+    vector("mitigations=auto,no_guest_guest", &[], "one guest attacking another"),
+    vector("mitigations=auto,no_cross_thread", &[], "attacks between the threads of one core"),
+    Switch { word: "nopcid", subject: Subject::Pcid, effect: Effect::Off },
+    Switch { word: "noinvpcid", subject: Subject::Invpcid, effect: Effect::Off },
+    Switch { word: "nosmt", subject: Subject::Smt, effect: Effect::Off },
+    Switch { word: "nosmt=force", subject: Subject::Smt, effect: Effect::Off },
+    Switch { word: "tsx=off", subject: Subject::Tsx, effect: Effect::Off },
+    Switch { word: "tsx=on", subject: Subject::Tsx, effect: Effect::On },
+    Switch { word: "tsx=auto", subject: Subject::Tsx, effect: Effect::Auto },
+    Switch { word: "l1d_flush=on", subject: Subject::L1dFlush, effect: Effect::Unseen },
+];
+
+pub fn every() -> impl Iterator<Item = Switch> {
+    let of_row = |row: &'static Mitigation| {
+        row.switches.iter().map(move |&(word, effect)| Switch { word, subject: Subject::Mitigation(row), effect })
+    };
+    GENERAL.iter().copied().chain(all().flat_map(of_row))
+}
+
+/// Every known switch, spelt out whole, to suggest after a typo.
+pub fn known_words<'a>() -> impl Iterator<Item = &'a str> {
+    every().map(|switch| -> &'a str { switch.word })
+}
+
+/// What `word` asks for, on every architecture that has it. Empty unless all of it is known.
+pub fn meanings(word: &str) -> Vec<Switch> {
+    let found: Vec<Vec<Switch>> =
+        items(word).iter().map(|item| every().filter(|switch| switch.word == item).collect()).collect();
+    if found.iter().any(Vec::is_empty) { Vec::new() } else { found.concat() }
+}
+
+/// A word as the table spells it. The two parameters that take a list give one word for each item.
+pub fn items(word: &str) -> Vec<String> {
+    match word.split_once('=') {
+        Some(("retbleed", list)) => list.split(',').map(|item| format!("retbleed={item}")).collect(),
+        Some(("mitigations", list)) if list.starts_with("auto,") || list.starts_with(',') => {
+            list.split(',').skip(1).map(|item| format!("mitigations=auto,{item}")).collect()
+        }
+        _ => vec![word.replacen("kvm_intel.", "kvm-intel.", 1)],
+    }
+}
+
+/// Whether `word` turns SMT off, always or where the CPU needs that.
+pub fn asks_for_no_smt(word: &str) -> bool {
+    word.split(['=', ',']).any(|part| part == "nosmt") || word.starts_with("l1tf=full")
+}
+
+/// The `--on` flags that can apply `word`, if it is a known switch: `--on vm or --on reboot`.
+pub fn rigs_for(word: &str) -> Option<&'static str> {
+    let is_known = key_of(word) == KERNEL_KEY || !meanings(word).is_empty();
+    is_known.then(|| match beyond_guests(word) {
+        None => "--on vm or --on reboot",
+        Some(_) if word == "nosmt" || word.starts_with("kvm") => "--on host or --on reboot",
+        Some(_) => "--on reboot",
+    })
+}
+
+/// Why a guest cannot switch `word` or would misjudge it, and which rig to use.
+pub fn beyond_guests(word: &str) -> Option<&'static str> {
+    let reason = meanings(word).iter().find_map(|switch| match switch.subject {
+        Subject::Mitigation(row) => row.beyond_guests,
+        Subject::L1dFlush => Some("a guest's L1 cache is the host's to flush: use --on reboot"),
+        Subject::Tsx => Some("TSX is controlled by microcode, which only the host reaches: use --on reboot"),
+        _ => None,
+    });
+    let smt = "a guest's CPUs are threads of the host, whose SMT stays as it is: use --on host or --on reboot";
+    reason.or((asks_for_no_smt(word) && !meanings(word).is_empty()).then_some(smt))
+}
+
+/// The protections that `words` remove or may weaken, in plain words.
+pub fn protections_off(words: &[String]) -> Vec<String> {
+    let mut losses = Vec::new();
+    for word in words {
+        let mut switches = meanings(word);
+        // Architectures repeat a word with the same purpose.
+        switches.dedup_by_key(|switch| switch.word);
+        losses.extend(switches.iter().filter_map(loss).map(|loss| format!("`{word}` {loss}")));
+    }
+    let mut seen = std::collections::HashSet::new();
+    losses.retain(|loss| seen.insert(loss.clone()));
+    losses
+}
+
+fn loss(switch: &Switch) -> Option<String> {
+    let only_adds = switch.word.ends_with("=on") || switch.word.ends_with("=auto") || switch.word.ends_with("nosmt");
+    match (switch.subject, switch.effect) {
+        (Subject::Everything, Effect::Off) => Some(
+            "removes every optional protection: any process or guest may be able to read the memory of the kernel \
+             and of others"
+                .to_owned(),
+        ),
+        (Subject::AttackVector(_, attack), _) => Some(format!("removes the protections against {attack}")),
+        (Subject::Mitigation(row), Effect::Off) => Some(format!("removes the protection against {}", row.protects)),
+        (Subject::Mitigation(row), Effect::Shows(_) | Effect::Unseen | Effect::Auto) if !only_adds => {
+            Some(format!("may weaken the protection against {}", row.protects))
+        }
+        (Subject::Tsx, Effect::On) => Some("turns on TSX, through which CPU buffers can be sampled (TAA)".to_owned()),
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn lists_are_known_only_if_every_item_is() {
+        assert_eq!(meanings("mitigations=auto,nosmt,no_guest_host").len(), 2);
+        assert_eq!(meanings("retbleed=unret,nosmt").len(), 2);
+        assert!(meanings("retbleed=unret,nosmp").is_empty());
+        assert!(known_words().all(|word| !meanings(word).is_empty()));
+    }
+
+    #[test]
+    fn each_word_names_the_rigs_that_can_judge_it() {
+        assert_eq!(rigs_for("kernel=/boot/a"), Some("--on vm or --on reboot"));
+        assert_eq!(rigs_for("nosmt"), Some("--on host or --on reboot"));
+        assert_eq!(rigs_for("srbds=off"), Some("--on reboot"));
+        assert_eq!(rigs_for("mds=of"), None);
+        for word in ["nosmt", "mds=full,nosmt", "l1tf=off", "gather_data_sampling=off"] {
+            assert!(beyond_guests(word).is_some_and(|why| why.contains("--on reboot")), "{word}");
+        }
+        assert_eq!(beyond_guests("mitigations=off"), None);
+    }
+
+    #[test]
+    fn only_words_that_remove_something_are_listed_as_losses() {
+        let words = ["nopti", "pti=on", "nopcid", "nosmt", "spectre_v2_user=on", "quiet", "nopti"].map(String::from);
+        let losses = protections_off(&words);
+        assert_eq!(losses, ["`nopti` removes the protection against a process reading kernel memory (Meltdown)"]);
+        assert_eq!(protections_off(&["spec_rstack_overflow=microcode".to_owned()]).len(), 1);
+    }
+}

@@ -1,1 +1,0 @@
-//! Whether boot parameters took effect.

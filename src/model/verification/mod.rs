@@ -1,0 +1,90 @@
+//! Whether a condition is what it claims to be: before the boot by its spelling, afterwards by the state read back.
+//!
+//! Nothing here goes by a kernel's version, since vendors carry switches back to old ones.
+
+mod finding;
+mod spelling;
+
+use anyhow::{Result, bail};
+use finding::{Finding, judge};
+pub use spelling::check_spelling;
+
+use super::condition::Condition;
+use super::host::Host;
+use super::mitigation::switch::{self, ALL_OFF, KERNEL_KEY};
+use super::warning::Warning;
+
+const UNVERIFIED: &str = "unverified";
+
+/// Fails, with the reason, if a word of `condition` is not in force on `host`.
+pub fn verify(condition: &Condition, host: &Host) -> Result<Vec<Warning>> {
+    let mut warnings = Vec::new();
+    for word in &condition.words {
+        match judge(word, condition, host) {
+            Finding::Holds => {}
+            Finding::Failed(reason) => bail!("`{word}` did not take effect: {reason}"),
+            Finding::Idle(reason) => {
+                warnings.push(Warning::new("no-effect", format!("`{word}` changes nothing: {reason}")))
+            }
+            Finding::Incomplete(reason) => {
+                warnings.push(Warning::new("stayed-on", format!("under `{word}`, {reason}")))
+            }
+            Finding::Unseen => warnings.push(unverified(word)),
+        }
+    }
+    Ok(warnings)
+}
+
+fn unverified(word: &str) -> Warning {
+    let reason =
+        if switch::meanings(word).is_empty() { "spectax does not know it" } else { "the kernel does not report it" };
+    Warning::new(UNVERIFIED, format!("`{word}` is unverified: {reason}, so a cost of 0% may mean that it was ignored"))
+}
+
+/// Equal for two conditions exactly when they came out the same.
+pub fn fingerprint(condition: &Condition, host: &Host) -> String {
+    // This line changes whenever a virtual machine starts. Its switch is among `host.switches`.
+    const UNSTEADY: &str = "itlb_multihit";
+    let lines: Vec<_> =
+        host.vulnerabilities.iter().filter(|line| line.name != UNSTEADY).map(|line| (&line.name, &line.text)).collect();
+    let mut unseen: Vec<_> =
+        condition.words.iter().filter(|word| judge(word, condition, host) == Finding::Unseen).collect();
+    unseen.sort();
+    unseen.dedup();
+    let kernel = (condition.value(KERNEL_KEY), &host.kernel);
+    let cpu = (host.pti, host.cpu.pcid, host.cpu.invpcid, host.smt.active, &host.cpu.features);
+    format!("{kernel:?} {cpu:?} {:?} {lines:?} {:?} {unseen:?}", host.speculation, host.switches)
+}
+
+/// The likely reason why two conditions both came out as `host`, and what to do about it.
+pub fn why_same(one: &Condition, other: &Condition, host: &Host) -> String {
+    let mut reasons = Vec::new();
+    for (condition, rival) in [(one, other), (other, one)] {
+        for word in condition.words.iter().filter(|word| !rival.words.contains(word)) {
+            reasons.push(match judge(word, condition, host) {
+                Finding::Idle(reason) | Finding::Failed(reason) => format!("`{word}` changes nothing: {reason}"),
+                _ => already_so(word, rival),
+            });
+        }
+    }
+    if reasons.is_empty() {
+        return "they hold the same parameters".to_owned();
+    }
+    format!("{}. Compare conditions that differ here, such as `{ALL_OFF}` and `default`", reasons.join("; "))
+}
+
+fn already_so(word: &str, rival: &Condition) -> String {
+    match word {
+        "nopcid" | "noinvpcid" => format!("`{word}` changes nothing on a CPU without {}", word[2..].to_uppercase()),
+        _ if word.contains(",no_") => format!(
+            "`{word}` changes nothing: this kernel is older than attack vectors, or the other vectors keep everything on"
+        ),
+        _ if rival.words.is_empty() => {
+            format!("`{word}` asks for what this machine does by default")
+        }
+        _ => format!("`{word}` asks for what `{}` gives already", rival.name),
+    }
+}
+
+#[cfg(test)]
+mod tests;
