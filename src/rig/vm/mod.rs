@@ -1,20 +1,61 @@
-//! The vm rig.
+//! The vm rig: one QEMU guest for each condition, booted side by side and taking turns.
+//!
+//! `driver` runs on the host and `init` is process 1 of a guest. `contract` is all that they share.
 
-use anyhow::{Result, bail};
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod contract;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod driver;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod init;
+
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
-use super::{Brief, Rig};
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+pub use {driver::open, init::serve_guest};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Options {}
-
-pub fn open(_options: &Options, _brief: Brief) -> Result<Box<dyn Rig>> {
-    bail!("the vm rig is not available")
-}
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+pub use elsewhere::{open, serve_guest};
 
 pub const GUEST_ROLE: &str = "__guest";
 
-/// The life of process 1 in a guest.
-pub fn serve_guest(_arguments: &[String]) -> Result<()> {
-    bail!("the vm rig is not available")
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Options {
+    /// For conditions without a `kernel=`. The running kernel if absent.
+    pub kernel: Option<PathBuf>,
+    pub accel: Accel,
+    /// A QEMU CPU model, with any features after commas.
+    pub cpu: Option<String>,
+    pub cpus: usize,
+    pub memory_mib: u64,
+    /// Whether the working folder is copied into each guest.
+    pub copy_folder: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Accel {
+    Auto,
+    Kvm,
+    Tcg,
+}
+
+#[cfg(not(all(target_os = "linux", target_arch = "x86_64")))]
+mod elsewhere {
+    use anyhow::{Result, bail};
+
+    use crate::rig::{Brief, Rig};
+
+    const UNSUPPORTED: &str = "the vm rig needs Linux on x86-64: use --on reboot on other Linux machines, or `run` \
+                               before and after a change and then `compare`";
+
+    pub fn open(_options: &super::Options, _brief: Brief) -> Result<Box<dyn Rig>> {
+        bail!(UNSUPPORTED)
+    }
+
+    pub fn serve_guest(_arguments: &[String]) -> Result<()> {
+        bail!(UNSUPPORTED)
+    }
 }

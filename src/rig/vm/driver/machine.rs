@@ -1,0 +1,156 @@
+//! The virtual machine that every guest gets, as QEMU's arguments and the kernel's command line.
+
+use std::ffi::OsString;
+use std::os::fd::RawFd;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::accel::Engine;
+use crate::model::condition::key_of;
+use crate::model::results::Facts;
+use crate::rig::vm::contract::{BINARY, CONTROL_PORT, SHARE_TAG, WORKER_PORT};
+use crate::rig::vm::{GUEST_ROLE, Options};
+use crate::sys::file::find_program;
+
+/// An x86 kernel drops whatever goes beyond this.
+const LONGEST_COMMAND_LINE: usize = 2047;
+/// Without these as spectax sets them, a guest would not start or would fail unseen.
+const RESERVED: [&str; 4] = ["--", "rdinit", "console", "panic"];
+
+#[derive(Clone, Debug)]
+pub struct Machine {
+    pub qemu: PathBuf,
+    pub engine: Engine,
+    pub cpu: String,
+    pub cpus: usize,
+    pub memory_mib: u64,
+    pub with_share: bool,
+}
+
+/// The open files that QEMU inherits. Nothing has a name, so no other user can reach a guest.
+#[derive(Clone, Copy, Debug)]
+pub struct Wiring {
+    pub initramfs: RawFd,
+    pub monitor: RawFd,
+    pub control: RawFd,
+    pub worker: RawFd,
+}
+
+pub fn find_qemu() -> Result<PathBuf> {
+    ["qemu-system-x86_64", "qemu-kvm", "/usr/libexec/qemu-kvm"].into_iter().find_map(find_program).context(
+        "the vm rig needs QEMU, and qemu-system-x86_64 is not on PATH: install qemu-system-x86 (Debian, Ubuntu, \
+         Fedora) or qemu-kvm",
+    )
+}
+
+impl Machine {
+    pub fn new(qemu: PathBuf, engine: Engine, options: &Options, with_share: bool) -> Self {
+        // `max` runs whatever the host's programs were compiled for, as far as QEMU can.
+        let cpu = options.cpu.as_deref().unwrap_or(if engine == Engine::Kvm { "host" } else { "max" }).to_owned();
+        Self { qemu, engine, cpu, cpus: options.cpus, memory_mib: options.memory_mib, with_share }
+    }
+
+    pub fn facts(&self) -> Facts {
+        let machine = format!("{}, CPU {} × {}, {} MiB", self.accelerator(), self.cpu, self.cpus, self.memory_mib);
+        Facts::from([("virtual machine".to_owned(), machine)])
+    }
+
+    pub fn command_line(&self, words: &[String]) -> Result<String> {
+        for word in words {
+            ensure!(!RESERVED.contains(&key_of(word)), "a guest cannot take `{word}`: spectax sets that itself");
+        }
+        let mut line = vec!["console=ttyS0 quiet panic=-1 oops=panic no_timer_check".to_owned()];
+        if let Engine::Tcg { tsc_khz } = self.engine {
+            // Else a busy host makes some guests fall back to a slow clock, and others not.
+            line.push(format!("tsc=reliable tsc_early_khz={tsc_khz}"));
+        }
+        line.extend_from_slice(words);
+        // Words that the kernel does not know become init's arguments, and `rdinit=` discards those before it.
+        line.push(format!("rdinit={BINARY} -- {GUEST_ROLE}"));
+        let line = line.join(" ");
+        ensure!(line.matches('"').count() % 2 == 0, "`{}` opens a quotation that it does not close", words.join(" "));
+        ensure!(line.len() <= LONGEST_COMMAND_LINE, "a condition is too long for the kernel's command line");
+        Ok(line)
+    }
+
+    pub fn arguments(&self, image: &Path, command_line: &str, wiring: Wiring) -> Vec<OsString> {
+        let mut arguments: Vec<OsString> = ["-nodefaults", "-no-user-config", "-no-reboot"].map(Into::into).to_vec();
+        let mut add = |option: &str, value: &str| arguments.extend([option.into(), value.into()]);
+        add("-machine", "q35");
+        add("-accel", self.accelerator());
+        add("-cpu", &self.cpu);
+        add("-smp", &format!("{0},sockets=1,cores={0},threads=1", self.cpus));
+        add("-m", &format!("{}M", self.memory_mib));
+        add("-display", "none");
+        add("-nic", "none");
+        add("-chardev", "stdio,id=console,signal=off");
+        add("-serial", "chardev:console");
+        add("-chardev", &format!("socket,id=monitor,fd={}", wiring.monitor));
+        add("-mon", "chardev=monitor,mode=control");
+        add("-device", "virtio-serial-pci,max_ports=3");
+        for (id, socket, name) in [("control", wiring.control, CONTROL_PORT), ("worker", wiring.worker, WORKER_PORT)] {
+            add("-chardev", &format!("socket,id={id},fd={socket}"));
+            add("-device", &format!("virtserialport,chardev={id},name={name}"));
+        }
+        if self.with_share {
+            add("-fsdev", "local,id=share,path=/,security_model=none,readonly=on,multidevs=remap");
+            add("-device", &format!("virtio-9p-pci,fsdev=share,mount_tag={SHARE_TAG}"));
+        }
+        add("-initrd", &format!("/proc/self/fd/{}", wiring.initramfs));
+        add("-append", command_line);
+        arguments.extend(["-kernel".into(), image.into()]);
+        arguments
+    }
+
+    fn accelerator(&self) -> &'static str {
+        match self.engine {
+            Engine::Kvm => "kvm",
+            Engine::Tcg { .. } => "tcg",
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::rig::vm::Accel;
+
+    const TCG: Engine = Engine::Tcg { tsc_khz: 2_000_000 };
+
+    fn machine(engine: Engine, cpu: Option<&str>, with_share: bool) -> Machine {
+        let cpu = cpu.map(str::to_owned);
+        let options = Options { kernel: None, accel: Accel::Auto, cpu, cpus: 4, memory_mib: 512, copy_folder: false };
+        Machine::new("qemu".into(), engine, &options, with_share)
+    }
+
+    fn arguments(machine: &Machine) -> String {
+        let wiring = Wiring { initramfs: 3, monitor: 4, control: 5, worker: 6 };
+        let line = machine.command_line(&["nopti".to_owned()]).unwrap();
+        machine.arguments(Path::new("/boot/k"), &line, wiring).join(" ".as_ref()).into_string().unwrap()
+    }
+
+    #[test]
+    fn kvm_gets_the_hosts_cpu_and_keeps_its_own_clock() {
+        let kvm = arguments(&machine(Engine::Kvm, None, true));
+        assert!(kvm.contains("-accel kvm -cpu host -smp 4,sockets=1,cores=4,threads=1 -m 512M"), "{kvm}");
+        assert!(arguments(&machine(Engine::Kvm, Some("host,-pcid"), true)).contains("-cpu host,-pcid "));
+        // All else is what the system tests boot under emulation.
+        let tcg = arguments(&machine(TCG, None, true)).replace(" tsc=reliable tsc_early_khz=2000000", "");
+        assert_eq!(tcg.replace("-accel tcg -cpu max", "-accel kvm -cpu host"), kvm);
+    }
+
+    #[test]
+    fn a_guest_has_no_network_and_at_most_a_read_only_share() {
+        let shared = arguments(&machine(TCG, None, true));
+        assert!(shared.contains("-nic none") && shared.contains("readonly=on"), "{shared}");
+        assert!(!arguments(&machine(TCG, None, false)).contains("fsdev"));
+    }
+
+    #[test]
+    fn words_that_would_cut_off_init_are_refused() {
+        for word in ["--", "rdinit=/bin/sh", "console=tty0", "panic=0", "a=\"b", &"x".repeat(2000)] {
+            assert!(machine(TCG, None, false).command_line(&[word.to_owned()]).is_err(), "{word}");
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! The host's side of the vm rig: checks the conditions, boots their guests and verifies them.
+
+mod accel;
+mod channel;
+mod guest;
+mod initramfs;
+mod kernel;
+mod machine;
+mod modules;
+mod qemu;
+mod session;
+mod surroundings;
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, VecDeque};
+use std::fs::File;
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::{Result, bail, ensure};
+
+use self::accel::Engine;
+use self::guest::{Booted, Guest};
+use self::kernel::Kernel;
+use self::machine::Machine;
+use self::qemu::{Boot, Qemu};
+use self::session::{GuestSession, ShareWarnings};
+use super::Options;
+use super::contract::Share;
+use crate::model::condition::{Condition, DEFAULT, key_of};
+use crate::model::host::{Host, State};
+use crate::model::results::Basis;
+use crate::model::warning::Warning;
+use crate::model::{mitigation, verification};
+use crate::rig::{Brief, Kind, NotEntered, Rig, Session, Traits, Verified, Visit};
+use crate::sys::affinity;
+use crate::sys::guardian::Guardian;
+use crate::worker::Fault;
+
+const KERNEL_KEY: &str = "kernel";
+
+struct VmRig {
+    machine: Machine,
+    default_kernel: Option<PathBuf>,
+    share: Option<Share>,
+    /// Each kernel with its initramfs, by the path that named it.
+    prepared: HashMap<Option<PathBuf>, (Kernel, File)>,
+    guardian: Guardian,
+    profile_hz: Option<u32>,
+    fallback: Option<Warning>,
+    share_warnings: ShareWarnings,
+}
+
+pub fn open(options: &Options, brief: Brief) -> Result<Box<dyn Rig>> {
+    let qemu = machine::find_qemu()?;
+    let (engine, fallback) = accel::choose(options.accel, &qemu)?;
+    let share = surroundings::share(brief.benchmarks, options)?;
+    Ok(Box::new(VmRig {
+        machine: Machine::new(qemu, engine, options, share.is_some()),
+        default_kernel: options.kernel.clone(),
+        share,
+        prepared: HashMap::new(),
+        guardian: brief.guardian.clone(),
+        profile_hz: brief.profile_hz,
+        fallback,
+        share_warnings: ShareWarnings::new(options.copy_folder),
+    }))
+}
+
+impl Rig for VmRig {
+    fn traits(&self) -> Traits {
+        let (basis, seconds_to_enter) = match self.machine.engine {
+            Engine::Kvm => (Basis::Measured, 3.0),
+            Engine::Tcg { .. } => (Basis::Emulated, 10.0),
+        };
+        Traits { name: "vm".into(), kind: Kind::SideBySide, boots: true, basis, seconds_to_enter }
+    }
+
+    fn accept(&mut self, conditions: &[Condition]) -> Result<Vec<Warning>> {
+        let mut warnings: Vec<Warning> = self.fallback.iter().cloned().collect();
+        for condition in conditions {
+            let parameters = boot_parameters(condition);
+            parameters.words.iter().try_for_each(|word| refuse_foreign(word))?;
+            self.machine.command_line(&parameters.words)?;
+            warnings.extend(verification::check_spelling(&parameters)?);
+        }
+        conditions.iter().try_for_each(|condition| self.prepare(condition).map(drop))?;
+        warnings.push(host_note(&crate::host::live()));
+        Ok(warnings)
+    }
+
+    fn survey(&mut self) -> Result<Host> {
+        let mut guest = self.start(&Condition::unchanged(DEFAULT))?;
+        Ok(self.finish_booting(&mut guest, None)?.state)
+    }
+
+    fn enter(&mut self, visit: Visit) -> Result<Vec<Box<dyn Session>>, NotEntered> {
+        // A boot keeps about one CPU busy.
+        let at_once = affinity::allowed().len().max(1);
+        let mut waiting = visit.conditions.iter().copied().enumerate();
+        let mut booting = VecDeque::new();
+        let mut sessions: Vec<Box<dyn Session>> = Vec::new();
+        loop {
+            for (place, condition) in waiting.by_ref().take(at_once - booting.len()) {
+                let guest = self.start(condition).map_err(|error| NotEntered::Failed(Some(place), error.into()))?;
+                booting.push_back((place, condition, guest));
+            }
+            let Some((place, condition, guest)) = booting.pop_front() else { return Ok(sessions) };
+            let session = self.session(condition, guest, visit.deadline);
+            sessions.push(Box::new(session.map_err(|fault| NotEntered::Failed(Some(place), fault))?));
+        }
+    }
+}
+
+impl VmRig {
+    fn prepare(&mut self, condition: &Condition) -> Result<&(Kernel, File)> {
+        let named = condition.value(KERNEL_KEY).map(kernel_path).transpose()?;
+        Ok(match self.prepared.entry(named.or_else(|| self.default_kernel.clone())) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => {
+                let kernel = entry.key().as_deref().map_or_else(Kernel::running, Kernel::at)?;
+                let initramfs = initramfs::build(&kernel, self.share.is_some())?;
+                entry.insert((kernel, initramfs))
+            }
+        })
+    }
+
+    fn start(&mut self, condition: &Condition) -> Result<Guest> {
+        let (machine, guardian) = (self.machine.clone(), self.guardian.clone());
+        let command_line = machine.command_line(&boot_parameters(condition).words)?;
+        let (kernel, initramfs) = self.prepare(condition)?;
+        let boot = Boot { image: &kernel.image, initramfs, command_line: &command_line };
+        let (qemu, ports) = Qemu::start(&machine, &boot, &guardian)?;
+        Guest::new(qemu, ports, kernel.clone())
+    }
+
+    fn finish_booting(&self, guest: &mut Guest, deadline: Option<Instant>) -> Result<Booted, Fault> {
+        guest.finish_booting(&surroundings::manifest(self.share.clone())?, self.profile_hz, deadline)
+    }
+
+    fn session(
+        &self,
+        condition: &Condition,
+        mut guest: Guest,
+        deadline: Option<Instant>,
+    ) -> Result<GuestSession, Fault> {
+        let Booted { state, qemu_version } = self.finish_booting(&mut guest, deadline)?;
+        let parameters = boot_parameters(condition);
+        let warnings = verification::verify(&parameters, &state)?;
+        // Two builds can share a release and every mitigation, and still be worth comparing.
+        let fingerprint = format!("{} {:?}", verification::fingerprint(&parameters, &state), guest.kernel().image);
+        let mut facts = self.machine.facts();
+        facts.insert("QEMU".to_owned(), qemu_version);
+        Ok(GuestSession::new(guest, Verified { state, fingerprint, facts, warnings }, self.share_warnings.clone()))
+    }
+}
+
+/// The condition without its choice of kernel.
+fn boot_parameters(condition: &Condition) -> Condition {
+    let words = condition.words.iter().filter(|word| !word.starts_with("kernel=")).cloned().collect();
+    Condition { name: condition.name.clone(), words }
+}
+
+/// Shells leave a `~` alone in the middle of a word.
+fn kernel_path(text: &str) -> Result<PathBuf> {
+    ensure!(!text.is_empty(), "`kernel=` needs the path of a kernel image");
+    Ok(text.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest))).unwrap_or_else(|| text.into()))
+}
+
+fn refuse_foreign(word: &str) -> Result<()> {
+    ensure!(key_of(word) != "syscall_delay", "the vm rig cannot apply `{word}`: use --on process");
+    match mitigation::beyond_guests(word) {
+        Some(reason) => bail!("the vm rig cannot judge `{word}`: {reason}"),
+        None => Ok(()),
+    }
+}
+
+fn host_note(host: &Host) -> Warning {
+    let protected = host.vulnerabilities.iter().any(|found| matches!(found.state, State::Mitigated | State::Partly));
+    let stayed = if protected { "on" } else { "as they were" };
+    let message = format!(
+        "only the guests were switched, and the host's own mitigations stayed {stayed}; for SMT, L1 flushing and \
+         microcode use --on host or --on reboot"
+    );
+    Warning::new("host-mitigations", message)
+}
