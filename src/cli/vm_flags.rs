@@ -6,10 +6,7 @@ use anyhow::Result;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 
 use crate::rig::vm::{Accel, Options};
-use crate::sys::affinity;
 
-/// One for a server and one for its load.
-const DEFAULT_CPUS: usize = 2;
 const DEFAULT_MEMORY_MIB: u64 = 2048;
 const MEMORY_MIB: std::ops::RangeInclusive<u64> = 256..=1 << 24;
 
@@ -28,7 +25,7 @@ pub struct VmFlags {
     #[arg(long, value_name = "MODEL", value_parser = NonEmptyStringValueParser::new())]
     cpu: Option<String>,
 
-    /// How many CPUs each guest has [default: 2]
+    /// How many CPUs each guest has [default: 2, or 1 when emulated]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
     cpus: Option<u8>,
 
@@ -47,7 +44,7 @@ impl VmFlags {
             kernel: self.kernel.as_deref().map(std::path::absolute).transpose()?,
             accel: self.accel.unwrap_or(Accel::Auto),
             cpu: self.cpu.clone(),
-            cpus: self.cpus.map_or_else(|| affinity::allowed().len().clamp(1, DEFAULT_CPUS), usize::from),
+            cpus: self.cpus.map(usize::from),
             memory_mib: self.memory.unwrap_or(DEFAULT_MEMORY_MIB),
             copy_folder: self.copy_folder,
         })

@@ -28,7 +28,7 @@ pub struct Options {
     pub accel: Accel,
     /// A QEMU CPU model, with any features after commas.
     pub cpu: Option<String>,
-    pub cpus: usize,
+    pub cpus: Option<usize>,
     pub memory_mib: u64,
     /// Whether the working folder is copied into each guest.
     pub copy_folder: bool,

@@ -23,7 +23,7 @@ const LOADER_CACHE: &str = "/etc/ld.so.cache";
 pub fn build(kernel: &Kernel, with_share: bool) -> Result<File> {
     let modules = needed_modules(kernel, with_share)?;
     let file = File::from(memfd_create("initramfs", MemfdFlags::CLOEXEC)?);
-    let mut archive = Archive { output: BufWriter::new(&file), folders: HashSet::new() };
+    let mut archive = Archive { output: BufWriter::new(file.try_clone()?), folders: HashSet::new() };
     archive.add_console()?;
     archive.add_file(Path::new(BINARY), &fs::read("/proc/self/exe").context("cannot read the spectax binary")?)?;
     for Library { on_host, in_initramfs } in libraries() {

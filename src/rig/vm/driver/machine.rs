@@ -11,6 +11,7 @@ use crate::model::condition::key_of;
 use crate::model::results::Facts;
 use crate::rig::vm::contract::{BINARY, CONTROL_PORT, SHARE_TAG, WORKER_PORT};
 use crate::rig::vm::{GUEST_ROLE, Options};
+use crate::sys::affinity;
 use crate::sys::file::find_program;
 
 /// An x86 kernel drops whatever goes beyond this.
@@ -46,9 +47,14 @@ pub fn find_qemu() -> Result<PathBuf> {
 
 impl Machine {
     pub fn new(qemu: PathBuf, engine: Engine, options: &Options, with_share: bool) -> Self {
-        // `max` runs whatever the host's programs were compiled for, as far as QEMU can.
-        let cpu = options.cpu.as_deref().unwrap_or(if engine == Engine::Kvm { "host" } else { "max" }).to_owned();
-        Self { qemu, engine, cpu, cpus: options.cpus, memory_mib: options.memory_mib, with_share }
+        let (cpu, cpus) = match engine {
+            // One CPU for a server and one for its load.
+            Engine::Kvm => ("host", affinity::allowed().len().clamp(1, 2)),
+            // `max` runs whatever the host's programs were compiled for, as far as QEMU can.
+            Engine::Tcg { .. } => ("max", 1),
+        };
+        let (cpu, cpus) = (options.cpu.as_deref().unwrap_or(cpu).to_owned(), options.cpus.unwrap_or(cpus));
+        Self { qemu, engine, cpu, cpus, memory_mib: options.memory_mib, with_share }
     }
 
     pub fn facts(&self) -> Facts {
@@ -106,7 +112,8 @@ impl Machine {
     fn accelerator(&self) -> &'static str {
         match self.engine {
             Engine::Kvm => "kvm",
-            Engine::Tcg { .. } => "tcg",
+            // With a thread for each CPU, QEMU 7.2 now and then crashes a booting kernel.
+            Engine::Tcg { .. } => "tcg,thread=single",
         }
     }
 }
@@ -120,7 +127,8 @@ mod tests {
 
     fn machine(engine: Engine, cpu: Option<&str>, with_share: bool) -> Machine {
         let cpu = cpu.map(str::to_owned);
-        let options = Options { kernel: None, accel: Accel::Auto, cpu, cpus: 4, memory_mib: 512, copy_folder: false };
+        let options =
+            Options { kernel: None, accel: Accel::Auto, cpu, cpus: Some(4), memory_mib: 512, copy_folder: false };
         Machine::new("qemu".into(), engine, &options, with_share)
     }
 
@@ -137,7 +145,7 @@ mod tests {
         assert!(arguments(&machine(Engine::Kvm, Some("host,-pcid"), true)).contains("-cpu host,-pcid "));
         // All else is what the system tests boot under emulation.
         let tcg = arguments(&machine(TCG, None, true)).replace(" tsc=reliable tsc_early_khz=2000000", "");
-        assert_eq!(tcg.replace("-accel tcg -cpu max", "-accel kvm -cpu host"), kvm);
+        assert_eq!(tcg.replace("-accel tcg,thread=single -cpu max", "-accel kvm -cpu host"), kvm);
     }
 
     #[test]
