@@ -1,12 +1,157 @@
 //! Which mitigations are active on a machine, and the order in which to switch them off.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 
-use crate::model::condition::Condition;
+use crate::model::condition::{Condition, DEFAULT};
 use crate::model::host::Host;
-use crate::model::results::Ladder;
+use crate::model::mitigation::switch::{ALL_OFF, asks_for_no_smt};
+use crate::model::mitigation::{self, Activity, Mitigation};
+use crate::model::results::{Ladder, Rung};
+
+const ALL_OFF_NAME: &str = "all-off";
+/// Joins the names of mitigations that go off together.
+pub const JOINER: &str = "+";
 
 /// The ladder for `host`, and its conditions: everything off, the defaults, then one for each rung.
-pub fn plan(_host: &Host) -> Result<(Ladder, Vec<Condition>)> {
-    bail!("attribution is not available")
+///
+/// A last rung that leaves nothing on has no condition of its own: it names the one with everything off.
+pub fn plan(host: &Host) -> Result<(Ladder, Vec<Condition>)> {
+    let switched_on: Vec<&Mitigation> = mitigation::of_host(host)
+        .filter(|row| row.activity(host).is_switched_on() && row.off_word().is_some())
+        .filter(|row| !host.is_guest() || row.can_be_judged_in_a_guest())
+        .collect();
+    let (active, on_request): (Vec<_>, Vec<_>) = switched_on.iter().partition(|row| has_its_own_cost(row, host));
+    ensure!(
+        !active.is_empty(),
+        "no mitigation that can be switched off is running under the default condition, so there is nothing to \
+         split; `spectax inspect` shows the state"
+    );
+
+    // Old kernels ignore `mitigations=off`, so each switch is named beside it.
+    let all_off = [kept_words(host), vec![ALL_OFF.to_owned()], off_words(&switched_on)].concat();
+    let mut conditions =
+        vec![Condition { name: ALL_OFF_NAME.to_owned(), words: all_off }, Condition::unchanged(DEFAULT)];
+    let groups = group_by_mechanism(&active, host);
+    let leaves_nothing = on_request.iter().all(|row| row.name == GOES_WITH_SPECTRE_V2);
+    let mut words = kept_words(host);
+    let mut rungs = Vec::new();
+    for (step, group) in (1..).zip(&groups) {
+        let mitigation = group.iter().map(|row| row.name).collect::<Vec<_>>().join(JOINER);
+        let parameters = off_words(group);
+        words.extend(parameters.clone());
+        let mut condition = ALL_OFF_NAME.to_owned();
+        if step < groups.len() || !leaves_nothing {
+            condition = format!("step {step} ({mitigation} off)");
+            conditions.push(Condition { name: condition.clone(), words: words.clone() });
+        }
+        rungs.push(Rung { mitigation, parameters, condition });
+    }
+    Ok((Ladder { all_off: ALL_OFF_NAME.to_owned(), all_on: DEFAULT.to_owned(), rungs }, conditions))
+}
+
+/// `nospectre_v2` switches this one off too, and `spectre_v2=on` holds it on.
+const GOES_WITH_SPECTRE_V2: &str = "spectre_v2_user";
+
+fn has_its_own_cost(row: &Mitigation, host: &Host) -> bool {
+    let is_held = row.name == GOES_WITH_SPECTRE_V2 && booted_with(host).any(|word| word == "spectre_v2=on");
+    row.activity(host) != Activity::OnRequest && !is_held
+}
+
+/// One mechanism runs as long as any of its mitigations is on, so they can only go off together.
+fn group_by_mechanism<'a>(rows: &[&'a Mitigation], host: &Host) -> Vec<Vec<&'a Mitigation>> {
+    let mut groups: Vec<Vec<&Mitigation>> = Vec::new();
+    for row in rows {
+        let mechanism = row.shared_mechanism(host);
+        match groups.iter_mut().find(|group| mechanism.is_some() && group[0].shared_mechanism(host) == mechanism) {
+            Some(group) => group.push(row),
+            None => groups.push(vec![row]),
+        }
+    }
+    groups
+}
+
+fn off_words(rows: &[&Mitigation]) -> Vec<String> {
+    rows.iter().filter_map(|row| row.off_word()).map(str::to_owned).collect()
+}
+
+/// Replacing `mds=full,nosmt` would bring SMT back, and charge its gain to whichever rung did so.
+fn kept_words(host: &Host) -> Vec<String> {
+    let smt_is_off = matches!(host.smt.control.as_deref(), Some("off" | "forceoff"));
+    let by_a_mitigation = booted_with(host).any(|word| asks_for_no_smt(word) && !word.starts_with("nosmt"));
+    (smt_is_off && by_a_mitigation).then(|| "nosmt".to_owned()).into_iter().collect()
+}
+
+fn booted_with(host: &Host) -> impl Iterator<Item = &str> {
+    host.command_line.as_deref().unwrap_or_default().split_whitespace()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::verification::check_spelling;
+
+    const CLEARING: &str = "Mitigation: Clear CPU buffers; SMT vulnerable";
+    const V1: (&str, &str) = ("spectre_v1", "Mitigation: usercopy/swapgs barriers and __user pointer sanitization");
+
+    fn skylake() -> Host {
+        Host::with_lines(&[
+            ("gather_data_sampling", "Mitigation: Microcode"),
+            ("l1tf", "Mitigation: PTE Inversion; VMX: conditional cache flushes, SMT vulnerable"),
+            ("mds", CLEARING),
+            ("meltdown", "Mitigation: PTI"),
+            ("mmio_stale_data", CLEARING),
+            ("retbleed", "Mitigation: IBRS"),
+            ("spec_store_bypass", "Mitigation: Speculative Store Bypass disabled via prctl"),
+            ("spectre_v2", "Mitigation: IBRS; IBPB: conditional; STIBP: conditional; BHI: Not affected"),
+            ("tsx_async_abort", "Mitigation: TSX disabled"),
+            V1,
+        ])
+    }
+
+    fn order(host: &Host) -> String {
+        plan(host).unwrap().0.rungs.iter().map(|rung| rung.mitigation.as_str()).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn only_active_mitigations_get_a_rung_and_a_guest_gets_fewer() {
+        let in_a_guest = "pti mds+mmio_stale_data retbleed spectre_v2 spectre_v1";
+        assert_eq!(order(&skylake()), format!("{in_a_guest} gather_data_sampling l1tf"));
+        assert_eq!(order(&Host { virtualization: "kvm".into(), ..skylake() }), in_a_guest);
+        assert!(plan(&Host::with_lines(&[("meltdown", "Vulnerable")])).is_err());
+    }
+
+    #[test]
+    fn the_return_thunk_is_one_rung_and_comes_before_what_it_forces_on() {
+        let zen = Host::with_lines(&[
+            ("retbleed", "Mitigation: untrained return thunk; SMT enabled with STIBP protection"),
+            ("spec_rstack_overflow", "Vulnerable: Safe RET, no microcode"),
+            ("spectre_v2", "Mitigation: Retpolines; IBPB: conditional; STIBP: always-on"),
+        ]);
+        assert_eq!(order(&zen), "retbleed+spec_rstack_overflow spectre_v2_user spectre_v2");
+    }
+
+    #[test]
+    fn rungs_add_up_and_everything_off_names_each_switch() {
+        let (ladder, conditions) = plan(&skylake()).unwrap();
+        assert_eq!(conditions.len(), ladder.rungs.len() + 2);
+        assert_eq!(conditions[3].words, ["nopti", "mds=off", "mmio_stale_data=off"]);
+        assert!(conditions.iter().all(|condition| check_spelling(condition).unwrap().is_empty()));
+        for word in ["mitigations=off", "nopti", "nospectre_v2", "spec_store_bypass_disable=off", "l1tf=off"] {
+            assert!(conditions[0].words.iter().any(|own| own == word), "{word}");
+        }
+    }
+
+    #[test]
+    fn a_last_rung_that_leaves_nothing_on_needs_no_boot() {
+        let (ladder, conditions) = plan(&Host::with_lines(&[("meltdown", "Mitigation: PTI"), V1])).unwrap();
+        assert_eq!((&ladder.rungs[1].condition, conditions.len()), (&ladder.all_off, 3));
+    }
+
+    #[test]
+    fn smt_that_a_mitigation_turned_off_stays_off() {
+        let mut host = Host { command_line: Some("ro mitigations=auto,nosmt".into()), ..skylake() };
+        host.smt.control = Some("off".into());
+        let (_, conditions) = plan(&host).unwrap();
+        assert!(conditions.iter().all(|condition| condition.name == DEFAULT || condition.words[0] == "nosmt"));
+    }
 }

@@ -18,7 +18,9 @@ pub fn document(host: &Host, advice: &[Warning]) -> Document {
         document.heading("What the kernel reports");
         status_lines(&mut document, host);
     }
-    let rows: Vec<_> = mitigation::of_host(host).filter_map(|row| mitigation_row(row, host)).collect();
+    let mut mitigations: Vec<_> = mitigation::of_host(host).collect();
+    mitigations.sort_by_key(|row| row.activity(host));
+    let rows: Vec<_> = mitigations.iter().filter_map(|row| mitigation_row(row, host)).collect();
     if !rows.is_empty() {
         document.heading("What the mitigations tax");
         document.table(["mitigation", "now", "taxes", "protects against"].map(Column::words).into(), rows);

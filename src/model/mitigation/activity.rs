@@ -1,12 +1,10 @@
 //! Whether a mitigation's mechanism runs. That differs from how well it protects:
 //! `Vulnerable: Safe RET, no microcode` is paying, and `Mitigation: TSX disabled` is not.
 
-use serde::Serialize;
-
 use crate::model::host::{Host, State};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "kebab-case")]
+/// From the costliest to the least known.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Activity {
     Running,
     /// Runs for the processes that ask for it.

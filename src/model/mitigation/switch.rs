@@ -128,7 +128,7 @@ pub fn protections_off(words: &[String]) -> Vec<String> {
         let mut switches = meanings(word);
         // Architectures repeat a word with the same purpose.
         switches.dedup_by_key(|switch| switch.word);
-        losses.extend(switches.iter().filter_map(loss).map(|loss| format!("`{word}` {loss}")));
+        losses.extend(switches.iter().filter_map(|switch| Some(format!("`{}` {}", switch.word, loss(switch)?))));
     }
     let mut seen = std::collections::HashSet::new();
     losses.retain(|loss| seen.insert(loss.clone()));
