@@ -17,7 +17,7 @@ use std::fs::File;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 
 use self::accel::Engine;
 use self::guest::{Booted, Guest};
@@ -29,6 +29,7 @@ use super::Options;
 use super::contract::Share;
 use crate::model::condition::{Condition, DEFAULT, key_of};
 use crate::model::host::{Host, State};
+use crate::model::mitigation::switch::KERNEL_KEY;
 use crate::model::results::Basis;
 use crate::model::warning::Warning;
 use crate::model::{mitigation, verification};
@@ -36,8 +37,6 @@ use crate::rig::{Brief, Kind, NotEntered, Rig, Session, Traits, Verified, Visit}
 use crate::sys::affinity;
 use crate::sys::guardian::Guardian;
 use crate::worker::Fault;
-
-const KERNEL_KEY: &str = "kernel";
 
 struct VmRig {
     machine: Machine,
@@ -79,10 +78,13 @@ impl Rig for VmRig {
     fn accept(&mut self, conditions: &[Condition]) -> Result<Vec<Warning>> {
         let mut warnings: Vec<Warning> = self.fallback.iter().cloned().collect();
         for condition in conditions {
-            let parameters = boot_parameters(condition);
-            parameters.words.iter().try_for_each(|word| refuse_foreign(word))?;
-            self.machine.command_line(&parameters.words)?;
-            warnings.extend(verification::check_spelling(&parameters)?);
+            self.machine.command_line(&boot_parameters(condition).words)?;
+            warnings.extend(verification::check_spelling(condition)?);
+            if let Some((word, why)) =
+                condition.words.iter().find_map(|word| Some((word, mitigation::beyond_guests(word)?)))
+            {
+                bail!("the vm rig cannot judge `{word}`: {why}");
+            }
         }
         conditions.iter().try_for_each(|condition| self.prepare(condition).map(drop))?;
         warnings.push(host_note(&crate::host::live()));
@@ -114,7 +116,7 @@ impl Rig for VmRig {
 
 impl VmRig {
     fn prepare(&mut self, condition: &Condition) -> Result<&(Kernel, File)> {
-        let named = condition.value(KERNEL_KEY).map(kernel_path).transpose()?;
+        let named = condition.value(KERNEL_KEY).map(kernel_path);
         Ok(match self.prepared.entry(named.or_else(|| self.default_kernel.clone())) {
             Entry::Occupied(entry) => entry.into_mut(),
             Entry::Vacant(entry) => {
@@ -157,22 +159,13 @@ impl VmRig {
 
 /// The condition without its choice of kernel.
 fn boot_parameters(condition: &Condition) -> Condition {
-    let words = condition.words.iter().filter(|word| !word.starts_with("kernel=")).cloned().collect();
+    let words = condition.words.iter().filter(|word| key_of(word) != KERNEL_KEY).cloned().collect();
     Condition { name: condition.name.clone(), words }
 }
 
 /// Shells leave a `~` alone in the middle of a word.
-fn kernel_path(text: &str) -> Result<PathBuf> {
-    ensure!(!text.is_empty(), "`kernel=` needs the path of a kernel image");
-    Ok(text.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest))).unwrap_or_else(|| text.into()))
-}
-
-fn refuse_foreign(word: &str) -> Result<()> {
-    ensure!(key_of(word) != "syscall_delay", "the vm rig cannot apply `{word}`: use --on process");
-    match mitigation::beyond_guests(word) {
-        Some(reason) => bail!("the vm rig cannot judge `{word}`: {reason}"),
-        None => Ok(()),
-    }
+fn kernel_path(text: &str) -> PathBuf {
+    text.strip_prefix("~/").and_then(|rest| Some(std::env::home_dir()?.join(rest))).unwrap_or_else(|| text.into())
 }
 
 fn host_note(host: &Host) -> Warning {

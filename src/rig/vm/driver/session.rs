@@ -13,7 +13,10 @@ use crate::rig::{Session, Verified};
 use crate::worker::{Fault, Reply, Request};
 
 /// The part of a sample's time that requests to the share may take unremarked.
-const TOLERATED: f64 = 0.1;
+const TOLERATED: f64 = 0.05;
+/// Loading any program takes up to this many requests. They count only if they take most of the time.
+const START_UP_REQUESTS: u64 = 100;
+const TOLERATED_FOR_START_UP: f64 = 0.5;
 
 /// Shared by all guests of an experiment, so that each benchmark is warned about once.
 #[derive(Clone, Default)]
@@ -30,7 +33,8 @@ impl ShareWarnings {
     fn judge(&self, benchmark: &str, before: Pulse, after: Pulse, sample: Duration) -> Option<Warning> {
         let requests = after.share_requests.saturating_sub(before.share_requests);
         let part = requests as f64 * after.share_round_trip.as_secs_f64() / sample.as_secs_f64();
-        if part <= TOLERATED || !self.given.borrow_mut().insert(benchmark.to_owned()) {
+        let tolerated = if requests <= START_UP_REQUESTS { TOLERATED_FOR_START_UP } else { TOLERATED };
+        if part <= tolerated || !self.given.borrow_mut().insert(benchmark.to_owned()) {
             return None;
         }
         let fix = if benchmark == COMMAND && !self.folder_is_copied {
@@ -100,7 +104,7 @@ mod tests {
     #[test]
     fn leaning_is_judged_by_time_and_said_once_with_a_fix_that_applies() {
         let warnings = ShareWarnings::new(false);
-        assert_eq!(judge(&warnings, 50), None);
+        assert_eq!(judge(&warnings, 90), None);
         assert!(judge(&warnings.clone(), 200).unwrap().contains("--copy-folder"));
         assert_eq!(judge(&warnings, 300), None);
         assert!(!judge(&ShareWarnings::new(true), 200).unwrap().contains("--copy-folder"));

@@ -1,0 +1,129 @@
+//! What guests measure, what they verify, and what a command finds in them.
+
+use super::*;
+
+fn pti_costs_over_three_times(name: &str) {
+    let sandbox = Sandbox::new();
+    let rest = "--cpu Nehalem nopti pti=on --replicates 2 -b getpid/raw --format json -o out.json \
+                -- dd if=/dev/zero of=/dev/null bs=1 count=20000";
+    let answer = finish(&mut ab(&sandbox, &kernel(name), rest)).exits(0).json();
+    let rows = answer["rows"].as_array().unwrap();
+    for benchmark in ["getpid/raw", "command"] {
+        let row = rows.iter().find(|row| row["benchmark"] == benchmark).unwrap();
+        assert!(row["cost_pct"].as_f64().unwrap() > 200.0, "{row}");
+        assert_eq!(row["baseline"]["n"], 2, "the boot is the replicate");
+    }
+    assert!(rows.iter().all(|row| row["basis"] == "emulated"));
+    assert!(has_warning(&answer, "host-mitigations"));
+
+    let run = saved_run(&sandbox);
+    let state = |place: usize| &run["conditions"][place]["verified"];
+    assert_eq!([&state(0)["pti"], &state(1)["pti"]], [false, true]);
+    assert!(state(0)["kernel"].as_str().unwrap().starts_with(&format!("{name}.")));
+    assert_eq!(run["host"]["kernel"], fs::read_to_string("/proc/sys/kernel/osrelease").unwrap().trim());
+    assert_eq!(sandbox.leftovers(), [] as [&Path; 0]);
+}
+
+#[test]
+#[ignore = "needs QEMU and kernels; scripts/test runs it"]
+fn pti_costs_over_three_times_on_6_1() {
+    pti_costs_over_three_times("6.1");
+}
+
+#[test]
+#[ignore = "needs QEMU and kernels; scripts/test runs it"]
+fn pti_costs_over_three_times_on_6_12() {
+    pti_costs_over_three_times("6.12");
+}
+
+#[test]
+#[ignore = "needs QEMU and kernels; scripts/test runs it"]
+fn kernels_are_compared_by_probes_even_without_9p() {
+    let sandbox = Sandbox::new();
+    let (cloud, new) = (kernel("cloud"), kernel("6.12"));
+    let rest = format!(
+        "old:default 'new:kernel={new} frobnicate=1' --cpus 2 --replicates 1 -b getpid/raw --format json -o out.json"
+    );
+    let answer = finish(&mut ab(&sandbox, &cloud, &rest)).exits(0).json();
+    assert!(has_warning(&answer, "unverified"));
+    let run = saved_run(&sandbox);
+    for (place, release) in [(0, "cloud"), (1, "6.12.")] {
+        let state = &run["conditions"][place]["verified"];
+        assert!(state["kernel"].as_str().unwrap().contains(release), "{state}");
+        assert_eq!(state["cpu"]["logical_cpus"], 2);
+    }
+    finish(&mut ab(&sandbox, &cloud, "nopti pti=on -- true")).exits(2).complains("measure only probes");
+}
+
+#[test]
+#[ignore = "needs QEMU and kernels; scripts/test runs it"]
+fn conditions_that_change_nothing_stop_the_experiment() {
+    for (name, rest, reason) in [
+        ("6.12", "--cpu Nehalem pti=on 'pti=on nopcid'", "without PCID"),
+        ("cloud", "--cpu Skylake-Server mds=off default", "mmio_stale_data=off"),
+    ] {
+        let outcome = finish(&mut ab(&Sandbox::new(), &kernel(name), &format!("{rest} -b getpid/raw")));
+        assert!(!outcome.exits(3).complains(reason).stdout.contains("getpid"));
+    }
+}
+
+/// Fails unless the guest is as the host was, and reads many small files.
+const JOB: &str = r#"#!/bin/bash
+set -ex
+[ "$(id -u) $(id -g) $PWD" = "$EXPECTED" ]
+[ "$SECRET" = "open $((6 * 7)) sesame" ]
+[ "$(cat /sys/class/net/lo/flags)" = 0x9 ]
+[ "$(cat /proc/sys/kernel/perf_event_paranoid)" = -1 ]
+[ "$(head -1 notes)" = original ]
+echo changed >>notes
+touch new "$TMPDIR/new"
+rm -f doomed
+set +x
+for file in many/*; do read -r _ <"$file"; done
+sleep 0.5
+"#;
+
+/// Runs [`JOB`] without root, from a folder under /tmp, on a kernel package unpacked beside it.
+fn run_job(name: &str, flags: &str) -> Value {
+    let sandbox = Sandbox::new();
+    let package = Path::new(&kernel(name)).with_file_name("");
+    let unpack = format!(
+        "cp '{BINARY}' ..; mkdir ../package; to=$PWD/../package; cd '{}'; cp vmlinuz \"$to\"
+         find lib -type f | grep -E 'builtin$|virtio|9p|netfs|fscache|overlay' | xargs cp --parents -t \"$to\"",
+        package.display()
+    );
+    shell(&sandbox, &unpack);
+    fs::set_permissions(sandbox.write("job", JOB), fs::Permissions::from_mode(0o755)).unwrap();
+    sandbox.write("notes", "original\n");
+    sandbox.write("doomed", "");
+    (0..500).for_each(|number| drop(sandbox.write(&format!("many/{number}"), "text\n")));
+
+    let mut command = sandbox.program(sandbox.root().join("spectax"));
+    let mut user = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+    if user.0 == 0 {
+        user = (NOBODY, NOBODY);
+        shell(&sandbox, &format!("chown -R {NOBODY}:{NOBODY} .."));
+        command.uid(NOBODY).gid(NOBODY);
+    }
+    let rest = format!("default default --replicates 1 --format json -o out.json {flags} -- ./job");
+    command.args(arguments("../package/vmlinuz", &rest)).env("SECRET", "open 42 sesame");
+    command.env("EXPECTED", format!("{} {} {}", user.0, user.1, sandbox.path("").canonicalize().unwrap().display()));
+    let answer = finish(&mut command).exits(0).json();
+
+    assert_eq!(sandbox.read("notes"), "original\n");
+    assert!(sandbox.path("doomed").exists() && !sandbox.path("new").exists() && sandbox.leftovers().is_empty());
+    assert!(!sandbox.read("out.json").contains("sesame"));
+    answer
+}
+
+#[test]
+#[ignore = "needs QEMU and kernels; scripts/test runs it"]
+fn a_command_runs_unchanged_changes_nothing_and_is_told_when_it_leans_on_the_share() {
+    assert!(has_warning(&run_job("6.12", ""), "leans-on-share"));
+}
+
+#[test]
+#[ignore = "needs QEMU and kernels; scripts/test runs it"]
+fn a_copied_folder_does_not_lean_on_the_share() {
+    assert!(!has_warning(&run_job("6.1", "--copy-folder"), "leans-on-share"));
+}
