@@ -2,7 +2,11 @@
 
 pub mod advice;
 pub mod attribution;
+pub mod comparison;
 pub mod estimate;
+pub mod gate;
 pub mod hotspots;
 pub mod ladder;
+pub mod overview;
 pub mod price;
+pub mod replicates;

@@ -8,7 +8,7 @@ use super::output;
 use crate::bench::{probe, workload};
 use crate::rig::{self, vm};
 use crate::sys::guardian;
-use crate::{host, worker};
+use crate::{counting, host, worker};
 
 pub const PREFIX: &str = "__";
 
@@ -18,6 +18,7 @@ pub fn run(role: &str, arguments: &[String]) -> Result<()> {
         worker::ROLE => worker::serve(io::stdin().lock(), io::stdout().lock()),
         worker::STATE_ROLE => output::print(io::stdout(), &serde_json::to_string(&host::live())?),
         probe::ROLE => probe::serve(arguments),
+        counting::ROLE => counting::serve(io::stdin().lock(), io::stdout().lock()),
         workload::ROLE => workload::serve_tool(arguments),
         vm::GUEST_ROLE => vm::serve_guest(arguments),
         rig::host::RESTORE_ROLE => rig::host::restore_leftovers().map(drop),

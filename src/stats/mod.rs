@@ -1,3 +1,7 @@
 //! Plain numbers in, plain numbers out.
 
+pub mod holm;
+pub mod ratio;
+#[cfg(test)]
+pub mod simulation;
 pub mod summary;

@@ -1,0 +1,130 @@
+//! The warnings that go with a comparison. Each says what to do about it.
+
+use indexmap::IndexSet;
+
+use super::sides::{Measured, Pairing, System};
+use super::{Baseline, Row, percent_of};
+use crate::model::condition::Condition;
+use crate::model::results::{Basis, Better, Metric};
+use crate::model::warning::Warning;
+use crate::stats::ratio::Allowance;
+use crate::stats::summary::{outliers, trimmed_mean};
+
+pub fn nothing_to_compare(system: &System, baseline: &Baseline) -> Warning {
+    let name = system.name.unwrap_or("a file that names no system");
+    let lack = match baseline {
+        Baseline::Named(baseline) if !system.conditions.contains_key(baseline) => {
+            format!("has no condition `{baseline}`")
+        }
+        _ => "has fewer than two conditions".to_owned(),
+    };
+    Warning::new(
+        "system-left-out",
+        format!("{name} is left out: it {lack}, and each system is compared only with itself"),
+    )
+}
+
+pub fn one_sided(benchmarks: &[&str], has: &str, lacks: &str) -> Option<Warning> {
+    let message = format!("left out, because measured under `{has}` but not `{lacks}`: {}", some_of(benchmarks));
+    (!benchmarks.is_empty()).then(|| Warning::new("one-sided", message))
+}
+
+pub fn unlike_units(benchmark: &str, one: &Metric, other: &Metric) -> Warning {
+    let clash = if one.unit == other.unit {
+        "which way is better".to_owned()
+    } else {
+        format!("its unit, `{}` or `{}`", one.unit, other.unit)
+    };
+    Warning::new("unlike-units", format!("{} of {benchmark} is left out: the sides disagree on {clash}", one.name))
+}
+
+pub fn no_common_metric(benchmark: &str, [one, other]: [Vec<&str>; 2]) -> Warning {
+    let message =
+        format!("{benchmark} is left out: one side measures {}, the other {}", some_of(&one), some_of(&other));
+    Warning::new("one-sided", message)
+}
+
+pub fn about_control(pairing: &Pairing, rows: &[Row], threshold_pct: f64) -> Option<Warning> {
+    if taxes_user_code(pairing.baseline) || taxes_user_code(pairing.candidate) {
+        return None;
+    }
+    let has_moved = |row: &&Row| {
+        let excludes_zero = row
+            .ratio
+            .and_then(|ratio| ratio.interval(Allowance::default()))
+            .is_some_and(|[low, high]| low > 1.0 || high < 1.0);
+        excludes_zero && row.cost_pct.is_some_and(|cost| cost.abs() >= threshold_pct)
+    };
+    let control = rows
+        .iter()
+        .filter(|row| row.is_control())
+        .filter(has_moved)
+        .max_by(|a, b| a.movement().total_cmp(&b.movement()))?;
+    let message = format!(
+        "the control {}, which never enters the kernel, moved by {:+.1}% from `{}` to `{}`: the machine itself changed, so distrust costs of that size",
+        control.benchmark, control.cost_pct?, pairing.baseline.name, pairing.candidate.name
+    );
+    Some(Warning::new("control-moved", message))
+}
+
+/// Store bypass disable and STIBP slow user code, so the control may rightly move.
+fn taxes_user_code(measured: &Measured) -> bool {
+    const TAXING: [&str; 4] = ["spec_store_bypass_disable=on", "spectre_v2_user=on", "spectre_v2=on", "ssbd=force-on"];
+    let recorded = measured.runs.iter().filter_map(|(_, record)| *record).flat_map(|record| record.words.clone());
+    // Samples that came back from CSV have only the name.
+    let named = Condition::parse(&measured.name).map(|condition| condition.words).unwrap_or_default();
+    recorded.chain(named).any(|word| TAXING.contains(&word.as_str()))
+}
+
+pub fn about_table(rows: &[Row]) -> Vec<Warning> {
+    let about = |code: &str, applies: &dyn Fn(&Row) -> bool, message: &dyn Fn(String) -> String| {
+        let names: IndexSet<&str> =
+            rows.iter().filter(|row| row.main && applies(row)).map(|row| row.benchmark.as_str()).collect();
+        (!names.is_empty()).then(|| Warning::new(code, message(some_of(&Vec::from_iter(names)))))
+    };
+    let warnings = [
+        about("emulated", &|row| row.basis == Basis::Emulated, &|_| {
+            "these figures are emulated: they show the machinery at work, and say nothing about hardware".to_owned()
+        }),
+        about("drift", &|row| row.drift.is_some(), &|_| {
+            "the sides are separate runs, so the intervals are widened to allow for drift; `spectax ab`, or several runs a side with the same --label, gives a tighter answer".to_owned()
+        }),
+        about("no-ratio", &|row| row.cost_pct.is_none(), &|names| {
+            format!("no cost can be given for {names}: a side's mean is zero or negative")
+        }),
+        about("outliers-matter", &rests_on_outliers, &|names| {
+            format!(
+                "the cost of {names} changes much without the most extreme replicates, which are kept: either it falls on the slowest runs, or the machine was disturbed; measure again to tell"
+            )
+        }),
+    ];
+    warnings.into_iter().flatten().collect()
+}
+
+/// Whether trimming would move the cost by half its size.
+fn rests_on_outliers(row: &Row) -> bool {
+    const LEAST_GAP_PCT: f64 = 2.0;
+    let flagged = row.outliers() > 0;
+    let trimmed = trimmed_mean(&row.candidate.replicates).zip(trimmed_mean(&row.baseline.replicates));
+    let Some(((after, before), cost)) = trimmed.zip(row.cost_pct).filter(|_| flagged) else { return false };
+    let trimmed_cost = percent_of(if row.better == Better::Lower { after / before } else { before / after });
+    (trimmed_cost - cost).abs() > LEAST_GAP_PCT.max(cost.abs() / 2.0)
+}
+
+impl Row {
+    /// How many replicates, of both sides, lie far from the rest.
+    pub(crate) fn outliers(&self) -> usize {
+        [&self.baseline, &self.candidate]
+            .iter()
+            .flat_map(|side| outliers(&side.replicates))
+            .filter(|flagged| *flagged)
+            .count()
+    }
+}
+
+/// The first few names, and how many more there are.
+pub fn some_of(names: &[impl AsRef<str>]) -> String {
+    const SHOWN: usize = 5;
+    let shown = names.iter().take(SHOWN).map(AsRef::as_ref).collect::<Vec<_>>().join(", ");
+    if names.len() > SHOWN { format!("{shown} and {} more", names.len() - SHOWN) } else { shown }
+}

@@ -1,0 +1,85 @@
+//! What differs between two sides besides the figures, since any of it may be the cause.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+
+use super::cautions::some_of;
+use super::sides::{Pairing, System};
+use crate::model::results::{ConditionRecord, Run};
+use crate::model::warning::Warning;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Difference {
+    pub system: Option<String>,
+    /// The baseline's name and the candidate's.
+    pub conditions: [String; 2],
+    pub name: String,
+    pub baseline: Option<String>,
+    pub candidate: Option<String>,
+}
+
+type SetUp<'a> = (&'a Run, Option<&'a ConditionRecord>);
+type Differing = (String, Option<String>, Option<String>);
+
+pub fn between(pairing: &Pairing) -> Vec<Difference> {
+    let (baseline, candidate) = (pairing.baseline.runs[0], pairing.candidate.runs[0]);
+    // Within one experiment, the sides differ in just what was asked for.
+    if std::ptr::eq(baseline.0, candidate.0) && baseline.0.id.is_some() {
+        return Vec::new();
+    }
+    let difference = |(name, baseline, candidate)| Difference {
+        system: pairing.system.name.map(str::to_owned),
+        conditions: [pairing.baseline.name.clone(), pairing.candidate.name.clone()],
+        name,
+        baseline,
+        candidate,
+    };
+    differing(baseline, candidate).into_iter().map(difference).collect()
+}
+
+pub fn warning(differences: &[Difference]) -> Option<Warning> {
+    let [baseline, candidate] = &differences.first()?.conditions;
+    let names: Vec<&str> = differences.iter().map(|difference| difference.name.as_str()).collect();
+    let message = format!(
+        "`{baseline}` and `{candidate}` differ in {}: a cost may come from any such difference",
+        names.join(", ")
+    );
+    Some(Warning::new("sides-differ", message))
+}
+
+/// Runs that are pooled as replicates of one condition should be alike.
+pub fn within_conditions(system: &System) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    for measured in system.conditions.values() {
+        let unlike = measured.runs[1..].iter().flat_map(|other| differing(measured.runs[0], *other));
+        let names: BTreeSet<String> = unlike.map(|(name, ..)| name).collect();
+        if !names.is_empty() {
+            let names = some_of(&Vec::from_iter(names));
+            let message =
+                format!("the runs pooled as `{}` differ in {names}: give unlike runs their own labels", measured.name);
+            warnings.push(Warning::new("replicates-differ", message));
+        }
+    }
+    warnings
+}
+
+fn differing(before: SetUp, after: SetUp) -> Vec<Differing> {
+    let host_facts = |(run, record): SetUp| {
+        record.and_then(|record| record.verified.as_ref()).or(run.host.as_ref()).map(|host| host.facts())
+    };
+    let mut found = Vec::new();
+    if let Some((before, after)) = host_facts(before).zip(host_facts(after)) {
+        // A line that only one kernel has, such as a new vulnerability's, is a difference too.
+        let names: BTreeSet<&String> = before.keys().chain(after.keys()).collect();
+        found.extend(names.into_iter().map(|name| (name.clone(), before.get(name).cloned(), after.get(name).cloned())));
+    }
+    if let Some((before, after)) = before.1.zip(after.1) {
+        let in_both = |(name, value): (&String, &String)| {
+            Some((name.clone(), Some(value.clone()), Some(after.facts.get(name)?.clone())))
+        };
+        found.extend(before.facts.iter().filter_map(in_both));
+    }
+    found.retain(|(_, before, after)| before != after);
+    found
+}

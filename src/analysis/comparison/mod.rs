@@ -1,0 +1,239 @@
+//! Compares conditions: one row for each metric that both sides have, each system against itself.
+
+mod cautions;
+mod differences;
+mod sides;
+mod verdict;
+
+#[cfg(test)]
+mod tests;
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+
+pub use differences::Difference;
+pub use verdict::{Remedy, Verdict};
+
+use self::sides::{Pairing, System};
+use crate::model::results::{Basis, Better, Failure, Results, is_control};
+use crate::model::suggest::did_you_mean;
+use crate::model::warning::{self, Warning};
+use crate::stats::ratio::{Allowance, Ratio};
+use crate::stats::summary::{mean, median};
+
+/// How to compare.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Options {
+    /// What the other conditions are measured against.
+    pub baseline: Baseline,
+    /// The smallest cost that matters, in per cent.
+    pub threshold_pct: f64,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { baseline: Baseline::First, threshold_pct: 2.0 }
+    }
+}
+
+/// Which condition the others are measured against.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Baseline {
+    /// The first that appears.
+    First,
+    /// Each against the one before it, as for a series of versions.
+    Previous,
+    /// The one with this name.
+    Named(String),
+}
+
+/// The answer to a comparison. Serialised, it is the JSON that `ab` and `compare` print.
+#[derive(Clone, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Comparison {
+    /// A benchmark's main metric comes first among its rows.
+    pub rows: Vec<Row>,
+    /// One entry for each candidate on each system.
+    pub summary: Vec<Summary>,
+    /// The threshold that the verdicts used, in per cent.
+    pub threshold_pct: f64,
+    pub(crate) differences: Vec<Difference>,
+    pub(crate) failures: Vec<Failure>,
+    /// What qualifies the figures.
+    pub warnings: Vec<Warning>,
+}
+
+/// One metric of one benchmark under two conditions.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Row {
+    /// The machine, where the results name one.
+    pub system: Option<String>,
+    /// What was run.
+    pub benchmark: String,
+    /// What was measured.
+    pub metric: String,
+    /// The unit of both sides' means and medians.
+    pub unit: String,
+    /// The direction in which the metric improves.
+    pub better: Better,
+    /// The less firm basis of the two sides.
+    pub basis: Basis,
+    /// Whether this is the benchmark's main metric.
+    pub main: bool,
+    /// The side that costs are relative to.
+    pub baseline: Side,
+    /// The side whose cost this row gives.
+    pub candidate: Side,
+    /// Candidate ÷ baseline − 1, in the metric's own unit.
+    pub change_pct: Option<f64>,
+    /// Extra time for the same work.
+    pub cost_pct: Option<f64>,
+    /// The 95% interval of the cost, with any allowance for drift.
+    pub cost_ci_pct: Option<[f64; 2]>,
+    /// What the interval allows one to say.
+    pub verdict: Verdict,
+    /// Whether the sides took turns, so that their replicates pair up.
+    pub(crate) paired: bool,
+    /// What would settle an open verdict.
+    pub(crate) remedy: Option<Remedy>,
+    /// The cost as a ratio: above 1 is slower.
+    #[serde(skip)]
+    pub(crate) ratio: Option<Ratio>,
+    /// Present where a side is a single run that did not take turns with the other.
+    #[serde(skip)]
+    pub(crate) drift: Option<Allowance>,
+}
+
+/// One condition's part of a row.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Side {
+    /// The condition's name.
+    pub condition: String,
+    /// The mean of the replicates.
+    pub mean: Option<f64>,
+    /// The median of the replicates.
+    pub median: Option<f64>,
+    /// The number of replicates.
+    pub n: usize,
+    /// Each replicate's mean, in the order taken.
+    #[serde(skip)]
+    pub(crate) replicates: Vec<f64>,
+}
+
+/// A candidate's overall cost on one system.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// The machine, where the results name one.
+    pub system: Option<String>,
+    /// The condition that the cost is relative to.
+    pub baseline: String,
+    /// The condition whose cost this is.
+    pub candidate: String,
+    /// The geometric mean over the main metrics that both sides have, without the controls.
+    pub geomean_cost_pct: Option<f64>,
+    /// How many benchmarks that mean covers.
+    pub benchmarks: usize,
+}
+
+/// Compares the conditions in `results`. Fails if there are fewer than two, or no such baseline.
+pub fn compare(results: &Results, options: &Options) -> Result<Comparison> {
+    let systems = sides::systems(results);
+    check_conditions(&systems, &options.baseline)?;
+    let mut comparison = Comparison { threshold_pct: options.threshold_pct, ..Comparison::default() };
+    comparison.warnings = results.runs.iter().flat_map(|run| run.warnings.clone()).collect();
+    comparison.failures = results.runs.iter().flat_map(|run| run.failures.clone()).collect();
+    for system in &systems {
+        let pairings = system.pairings(&options.baseline);
+        if pairings.is_empty() {
+            comparison.warnings.push(cautions::nothing_to_compare(system, &options.baseline));
+        }
+        let mut rows: Vec<Row> = pairings.iter().flat_map(|pairing| comparison.take_in(pairing)).collect();
+        rows.sort_by_cached_key(|row| system.place_of(&row.benchmark));
+        comparison.rows.append(&mut rows);
+        comparison.warnings.extend(differences::within_conditions(system));
+    }
+    verdict::judge(&mut comparison.rows, options.threshold_pct);
+    comparison.warnings.extend(cautions::about_table(&comparison.rows));
+    comparison.warnings = warning::distinct(comparison.warnings);
+    Ok(comparison)
+}
+
+impl Comparison {
+    /// Notes a pairing's summary, differences and warnings, and returns its rows, not yet judged.
+    fn take_in(&mut self, pairing: &Pairing) -> Vec<Row> {
+        let mut rows = pairing.rows(&mut self.warnings);
+        verdict::allow_for_drift(&mut rows);
+        self.warnings.extend(cautions::about_control(pairing, &rows, self.threshold_pct));
+        let differences = differences::between(pairing);
+        self.warnings.extend(differences::warning(&differences));
+        self.differences.extend(differences);
+        self.summary.push(summarise(pairing, &rows));
+        rows
+    }
+}
+
+impl Side {
+    fn new(condition: &str, replicates: Vec<f64>) -> Self {
+        let mean = mean(&replicates).filter(|mean| mean.is_finite());
+        Self { condition: condition.to_owned(), mean, median: median(&replicates), n: replicates.len(), replicates }
+    }
+}
+
+impl Row {
+    pub(crate) fn is_control(&self) -> bool {
+        is_control(&self.benchmark)
+    }
+
+    /// Whether the verdict is `slower` or `faster`.
+    pub(crate) fn moved(&self) -> bool {
+        matches!(self.verdict, Verdict::Slower | Verdict::Faster)
+    }
+
+    /// How far the row is from no change, alike for gains and losses, for ranking.
+    pub(crate) fn movement(&self) -> f64 {
+        self.ratio.map_or(0.0, |ratio| ratio.value.ln().abs())
+    }
+}
+
+/// A ratio as a change in per cent.
+pub fn percent_of(ratio: f64) -> f64 {
+    (ratio - 1.0) * 100.0
+}
+
+fn check_conditions(systems: &[System], baseline: &Baseline) -> Result<()> {
+    let names: indexmap::IndexSet<&str> = systems.iter().flat_map(System::condition_names).collect();
+    if let Baseline::Named(name) = baseline
+        && !names.contains(name.as_str())
+    {
+        let hint = did_you_mean(name, names.iter().copied());
+        bail!(
+            "no condition is named `{name}`{hint}; --baseline takes `previous` or one of: {}",
+            Vec::from_iter(names).join(", ")
+        );
+    }
+    match Vec::from_iter(names)[..] {
+        [] => bail!("there are no measurements to compare"),
+        [only] => {
+            bail!("there is only one condition, `{only}`: give another file or another --label, or use `spectax show`")
+        }
+        _ => Ok(()),
+    }
+}
+
+fn summarise(pairing: &Pairing, rows: &[Row]) -> Summary {
+    let counted = rows.iter().filter(|row| row.main && !row.is_control());
+    let logs: Vec<f64> =
+        counted.filter_map(|row| row.ratio).map(|ratio| ratio.value.ln()).filter(|log| log.is_finite()).collect();
+    Summary {
+        system: pairing.system.name.map(str::to_owned),
+        baseline: pairing.baseline.name.clone(),
+        candidate: pairing.candidate.name.clone(),
+        geomean_cost_pct: mean(&logs).map(|log| percent_of(log.exp())),
+        benchmarks: logs.len(),
+    }
+}

@@ -1,0 +1,201 @@
+//! Sorts results into systems and conditions, and decides what a replicate is for each row.
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::{Baseline, Row, Side, Verdict, cautions, percent_of};
+use crate::analysis::replicates;
+use crate::model::results::{Better, ConditionRecord, Metric, Results, Run, Series};
+use crate::model::unit;
+use crate::model::warning::Warning;
+use crate::stats::ratio::{Allowance, Ratio};
+use crate::stats::summary::mean;
+
+pub struct System<'a> {
+    pub name: Option<&'a str>,
+    pub conditions: IndexMap<String, Measured<'a>>,
+    benchmarks: IndexSet<&'a str>,
+}
+
+/// All that one system has under one condition.
+#[derive(Default)]
+pub struct Measured<'a> {
+    pub name: String,
+    pub runs: Vec<(&'a Run, Option<&'a ConditionRecord>)>,
+    /// By benchmark, then by metric.
+    series: IndexMap<&'a str, IndexMap<&'a str, Vec<Part<'a>>>>,
+}
+
+#[derive(Clone, Copy)]
+struct Part<'a> {
+    run: &'a Run,
+    series: &'a Series,
+}
+
+pub struct Pairing<'a> {
+    pub system: &'a System<'a>,
+    pub baseline: &'a Measured<'a>,
+    pub candidate: &'a Measured<'a>,
+}
+
+/// Each system is compared with itself. If none can be, they are compared with each other.
+pub fn systems(results: &Results) -> Vec<System<'_>> {
+    let mut systems: IndexMap<Option<&str>, System> = IndexMap::new();
+    for run in &results.runs {
+        let name = run.system.as_deref();
+        systems.entry(name).or_insert_with(|| System::new(name)).add(run);
+    }
+    if systems.len() < 2 || systems.values().any(|system| system.conditions.len() > 1) {
+        return systems.into_values().collect();
+    }
+    let names: Vec<String> = systems.values().flat_map(System::condition_names).map(str::to_owned).collect();
+    let mut merged = System::new(None);
+    for system in systems.into_values() {
+        merged.benchmarks.extend(system.benchmarks);
+        for (name, mut measured) in system.conditions {
+            if let Some(system) = system.name.filter(|_| names.iter().filter(|other| **other == name).count() > 1) {
+                measured.name = format!("{name} on {system}");
+            }
+            merged.conditions.insert(measured.name.clone(), measured);
+        }
+    }
+    vec![merged]
+}
+
+impl<'a> System<'a> {
+    fn new(name: Option<&'a str>) -> Self {
+        Self { name, conditions: IndexMap::new(), benchmarks: IndexSet::new() }
+    }
+
+    fn add(&mut self, run: &'a Run) {
+        let records: IndexMap<&str, &ConditionRecord> =
+            run.conditions.iter().map(|record| (record.name.as_str(), record)).collect();
+        let sampled = || run.series.iter().filter(|series| !series.samples.is_empty());
+        let present: IndexSet<&str> = sampled().map(|series| series.condition.as_str()).collect();
+        let in_order: IndexSet<&str> =
+            records.keys().filter(|name| present.contains(*name)).chain(&present).copied().collect();
+        for name in in_order {
+            let measured = self.conditions.entry(name.to_owned()).or_default();
+            measured.name = name.to_owned();
+            measured.runs.push((run, records.get(name).copied()));
+        }
+        for series in sampled() {
+            self.benchmarks.insert(&series.benchmark);
+            let metrics = self.conditions[&series.condition].series.entry(&series.benchmark).or_default();
+            metrics.entry(&series.metric.name).or_default().push(Part { run, series });
+        }
+    }
+
+    pub fn condition_names(&self) -> impl Iterator<Item = &str> {
+        self.conditions.keys().map(String::as_str)
+    }
+
+    pub fn place_of(&self, benchmark: &str) -> Option<usize> {
+        self.benchmarks.get_index_of(benchmark)
+    }
+
+    pub fn pairings(&self, baseline: &Baseline) -> Vec<Pairing<'_>> {
+        let baseline_of = |place: usize| match baseline {
+            Baseline::First => Some(0),
+            Baseline::Previous => place.checked_sub(1),
+            Baseline::Named(name) => self.conditions.get_index_of(name),
+        };
+        let pairing = |place| {
+            let baseline = baseline_of(place).filter(|baseline| *baseline != place)?;
+            Some(Pairing { system: self, baseline: &self.conditions[baseline], candidate: &self.conditions[place] })
+        };
+        (0..self.conditions.len()).filter_map(pairing).collect()
+    }
+}
+
+impl Pairing<'_> {
+    pub fn rows(&self, warnings: &mut Vec<Warning>) -> Vec<Row> {
+        for (has, lacks) in [(self.baseline, self.candidate), (self.candidate, self.baseline)] {
+            let alone: Vec<&str> = has.series.keys().copied().filter(|name| !lacks.series.contains_key(name)).collect();
+            warnings.extend(cautions::one_sided(&alone, &has.name, &lacks.name));
+        }
+        let mut rows = Vec::new();
+        for (benchmark, metrics) in &self.baseline.series {
+            let Some(candidate_metrics) = self.candidate.series.get(benchmark) else { continue };
+            let before = rows.len();
+            for (metric, baseline) in metrics {
+                let Some(candidate) = candidate_metrics.get(metric) else { continue };
+                let wanted = &baseline[0].series.metric;
+                match baseline.iter().chain(candidate).find(|part| factor(part, wanted).is_none()) {
+                    Some(odd) => warnings.push(cautions::unlike_units(benchmark, wanted, &odd.series.metric)),
+                    None => rows.push(self.row(baseline, candidate, rows.len() == before)),
+                }
+            }
+            if !metrics.keys().any(|metric| candidate_metrics.contains_key(metric)) {
+                warnings.push(cautions::no_common_metric(
+                    benchmark,
+                    [metrics.keys(), candidate_metrics.keys()].map(|keys| keys.copied().collect()),
+                ));
+            }
+        }
+        rows
+    }
+
+    fn row(&self, baseline: &[Part], candidate: &[Part], main: bool) -> Row {
+        let Series { benchmark, metric, basis, .. } = baseline[0].series;
+        let pairs = pairs(baseline, candidate, metric);
+        let paired = pairs.is_some();
+        let (before, after) = pairs.unwrap_or_else(|| (independent(baseline, metric), independent(candidate, metric)));
+        let estimate = if paired { Ratio::paired } else { Ratio::independent };
+        let ratio = match metric.better {
+            Better::Lower => estimate(&before, &after),
+            Better::Higher => estimate(&after, &before),
+        };
+        let is_single_run = |parts: &[Part]| matches!(parts, [only] if only.run.id.is_some());
+        Row {
+            system: self.system.name.map(str::to_owned),
+            benchmark: benchmark.clone(),
+            metric: metric.name.clone(),
+            unit: metric.unit.clone(),
+            better: metric.better,
+            basis: baseline.iter().chain(candidate).map(|part| part.series.basis).fold(*basis, Ord::max),
+            main,
+            change_pct: estimate(&before, &after).map(|change| percent_of(change.value)),
+            cost_pct: ratio.map(|ratio| percent_of(ratio.value)),
+            cost_ci_pct: None,
+            verdict: Verdict::Unreplicated,
+            baseline: Side::new(&self.baseline.name, before),
+            candidate: Side::new(&self.candidate.name, after),
+            paired,
+            remedy: None,
+            ratio,
+            drift: (!paired && (is_single_run(baseline) || is_single_run(candidate))).then(Allowance::default),
+        }
+    }
+}
+
+fn factor(part: &Part, wanted: &Metric) -> Option<f64> {
+    unit::factor(&part.series.metric.unit, &wanted.unit).filter(|_| part.series.metric.better == wanted.better)
+}
+
+/// The blocks in which both sides took turns, if they did.
+fn pairs(baseline: &[Part], candidate: &[Part], metric: &Metric) -> Option<(Vec<f64>, Vec<f64>)> {
+    let mut pairs = (Vec::new(), Vec::new());
+    let mut by_spectax = false;
+    for before in baseline {
+        for after in candidate.iter().filter(|after| std::ptr::eq(after.run, before.run)) {
+            let (before_factor, after_factor) = (factor(before, metric)?, factor(after, metric)?);
+            let partners = replicates::block_means(after.series);
+            let both = |(block, mean): (u32, f64)| Some((mean * before_factor, partners.get(&block)? * after_factor));
+            pairs.extend(replicates::block_means(before.series).into_iter().filter_map(both));
+            by_spectax |= before.run.id.is_some();
+        }
+    }
+    // In a table, one shared block may only mean that the column was filled in with a constant.
+    (pairs.0.len() >= if by_spectax { 1 } else { 2 }).then_some(pairs)
+}
+
+/// Where a side has several spectax runs, each run is one replicate, since runs drift apart.
+fn independent(parts: &[Part], metric: &Metric) -> Vec<f64> {
+    let replicates_of = |part: &Part| {
+        let means = replicates::means(part.series);
+        let means = if parts.len() > 1 && part.run.id.is_some() { Vec::from_iter(mean(&means)) } else { means };
+        let factor = factor(part, metric).unwrap_or(1.0);
+        means.into_iter().map(move |mean| mean * factor)
+    };
+    parts.iter().flat_map(replicates_of).collect()
+}
