@@ -1,1 +1,0 @@
-//! Splits a total cost among mitigations.

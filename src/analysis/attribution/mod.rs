@@ -1,0 +1,152 @@
+//! Splits the cost of all mitigations among them, from a run that went down a ladder.
+//!
+//! Each stage pairs one rung with everything off, which gives a ratio of times that is free of drift. A step costs
+//! the difference between the ratios above and below it. So costs are in per cent of the time with everything off,
+//! and add up to the total.
+
+mod stage;
+
+use serde::Serialize;
+use stage::Stage;
+
+use super::ladder::JOINER;
+use crate::model::host::Host;
+use crate::model::mitigation;
+use crate::model::results::{Basis, Ladder, Results, Run, Series, is_control};
+use crate::model::warning::Warning;
+
+/// Stands for all that no measured step accounts for.
+pub const REMAINDER: &str = "remainder";
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Attribution {
+    pub system: Option<String>,
+    pub boots: u32,
+    /// In the order in which they were switched off.
+    pub steps: Vec<Step>,
+    /// One for each benchmark that was measured with everything on and everything off.
+    pub splits: Vec<Split>,
+    pub warnings: Vec<Warning>,
+}
+
+/// What a decision about one mitigation, or one group, needs beside its cost.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Step {
+    pub mitigation: String,
+    /// The boot parameters that switch it off.
+    pub parameters: Vec<String>,
+    pub protects_against: Vec<&'static str>,
+    pub cheaper_options: Vec<&'static str>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Split {
+    pub benchmark: String,
+    pub basis: Basis,
+    pub total: Cost,
+    /// The measured steps in order, then the remainder, which holds any that were not measured.
+    pub shares: Vec<Share>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Share {
+    pub mitigation: String,
+    /// `None` where the total cannot be told from zero. Noise, or a slower fallback, can make one negative.
+    pub share_pct: Option<f64>,
+    #[serde(flatten)]
+    pub cost: Cost,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct Cost {
+    pub cost_pct: f64,
+    pub cost_ci_pct: Option<[f64; 2]>,
+}
+
+impl Cost {
+    pub fn may_be_zero(&self) -> bool {
+        self.cost_pct == 0.0 || self.cost_ci_pct.is_some_and(|[low, high]| low <= 0.0 && 0.0 <= high)
+    }
+}
+
+/// One attribution for each run that has a ladder.
+pub fn attribute(results: &Results) -> Vec<Attribution> {
+    results.runs.iter().filter_map(attribute_run).collect()
+}
+
+fn attribute_run(run: &Run) -> Option<Attribution> {
+    let experiment = run.experiment.as_ref()?;
+    let ladder = experiment.ladder.as_ref()?;
+    let top = run.conditions.iter().find(|condition| condition.name == ladder.all_on);
+    let host = top.and_then(|top| top.verified.clone()).or_else(|| run.host.clone()).unwrap_or_default();
+    let splits: Vec<Split> = baselines(run, ladder).filter_map(|all_off| split(run, ladder, all_off)).collect();
+    Some(Attribution {
+        system: run.system.clone(),
+        boots: experiment.boots,
+        steps: steps(ladder, &host),
+        warnings: no_total(&splits).into_iter().collect(),
+        splits,
+    })
+}
+
+/// The rungs of `ladder`, explained for the machine that it was planned for.
+pub fn steps(ladder: &Ladder, host: &Host) -> Vec<Step> {
+    let steps = ladder.rungs.iter().map(|rung| {
+        let rows: Vec<_> = rung.mitigation.split(JOINER).filter_map(|name| mitigation::named(name, host)).collect();
+        Step {
+            mitigation: rung.mitigation.clone(),
+            parameters: rung.parameters.clone(),
+            protects_against: rows.iter().map(|row| row.protects).collect(),
+            cheaper_options: rows.iter().flat_map(|row| row.cheaper_options(host)).collect(),
+        }
+    });
+    steps.collect()
+}
+
+/// Each benchmark's main metric, with everything off.
+fn baselines<'a>(run: &'a Run, ladder: &'a Ladder) -> impl Iterator<Item = &'a Series> {
+    let mut seen = std::collections::HashSet::new();
+    let all_off =
+        run.series.iter().filter(|series| series.condition == ladder.all_off && !is_control(&series.benchmark));
+    all_off.filter(move |series| seen.insert(&series.benchmark))
+}
+
+fn split(run: &Run, ladder: &Ladder, all_off: &Series) -> Option<Split> {
+    let stage_of = |condition: &str| {
+        if condition == ladder.all_off {
+            return Some(Stage::NOTHING_ON);
+        }
+        let is_wanted = |series: &&Series| {
+            series.condition == condition && series.benchmark == all_off.benchmark && series.metric == all_off.metric
+        };
+        Stage::measured(all_off, run.series.iter().find(is_wanted)?)
+    };
+    let mut above = stage_of(&ladder.all_on)?;
+    let total = above.cost();
+    let share = |mitigation: &str, cost: Cost| Share {
+        mitigation: mitigation.to_owned(),
+        share_pct: (!total.may_be_zero()).then(|| 100.0 * cost.cost_pct / total.cost_pct),
+        cost,
+    };
+    let mut shares = Vec::new();
+    for rung in &ladder.rungs {
+        let Some(below) = stage_of(&rung.condition) else { break };
+        shares.push(share(&rung.mitigation, above.cost_over(&below)));
+        above = below;
+    }
+    shares.push(share(REMAINDER, above.cost()));
+    Some(Split { benchmark: all_off.benchmark.clone(), basis: all_off.basis, total, shares })
+}
+
+fn no_total(splits: &[Split]) -> Option<Warning> {
+    let names: Vec<&str> =
+        splits.iter().filter(|split| split.total.may_be_zero()).map(|split| split.benchmark.as_str()).collect();
+    let message = format!(
+        "there are no shares for {}, where the total cost cannot be told from zero; more --replicates would narrow it",
+        names.join(", ")
+    );
+    (!names.is_empty()).then(|| Warning::new("no-shares", message))
+}
+
+#[cfg(test)]
+mod tests;

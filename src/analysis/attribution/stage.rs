@@ -1,0 +1,49 @@
+//! One rung against everything off, over the blocks that they shared.
+
+use super::Cost;
+use crate::analysis::replicates::block_means;
+use crate::model::results::{Better, Series};
+use crate::stats::ratio::{Allowance, Ratio, Spread};
+
+/// The time on a rung, as a multiple of the time with everything off.
+#[derive(Clone, Copy, Debug)]
+pub struct Stage(Ratio);
+
+impl Stage {
+    /// Everything off against itself, which needs no measuring.
+    pub const NOTHING_ON: Self = Self(Ratio { value: 1.0, spread: Some(Spread { error: 0.0, freedom: 1.0 }) });
+
+    pub fn measured(all_off: &Series, rung: &Series) -> Option<Self> {
+        let baseline = block_means(all_off);
+        let (off, on): (Vec<f64>, Vec<f64>) =
+            block_means(rung).iter().filter_map(|(block, mean)| Some((*baseline.get(block)?, *mean))).unzip();
+        let ratio = match rung.metric.better {
+            Better::Lower => Ratio::paired(&off, &on),
+            Better::Higher => Ratio::paired(&on, &off),
+        };
+        ratio.map(Self)
+    }
+
+    /// What all that is still on costs.
+    pub fn cost(&self) -> Cost {
+        let percent = |ratio: f64| 100.0 * (ratio - 1.0);
+        Cost {
+            cost_pct: percent(self.0.value),
+            cost_ci_pct: self.0.interval(Allowance::default()).map(|ends| ends.map(percent)),
+        }
+    }
+
+    /// What the step down to `below` saves. Stages share no boots, so their errors are independent.
+    pub fn cost_over(&self, below: &Self) -> Cost {
+        let cost_pct = 100.0 * (self.0.value - below.0.value);
+        let half_width = self.spread().zip(below.spread()).map(|(above, below)| 100.0 * above.plus(below).half_width());
+        Cost {
+            cost_pct,
+            cost_ci_pct: half_width.filter(|half| half.is_finite()).map(|half| [cost_pct - half, cost_pct + half]),
+        }
+    }
+
+    fn spread(&self) -> Option<Spread> {
+        self.0.spread.map(|relative| relative.scaled(self.0.value))
+    }
+}
