@@ -2,6 +2,8 @@
 
 use anyhow::{Context, Result, bail};
 
+use super::collector::{Collector, Subject};
+use super::{quote, settings};
 use crate::model::results::{Better, Metric};
 
 const UNFINISHED: &str = "it ends before its result";
@@ -24,7 +26,7 @@ pub struct LoadReport {
 
 impl LoadReport {
     pub(super) fn set(&mut self, key: &str, value: &str) {
-        self.settings += &format!("{key}={}\n", value.trim());
+        self.settings += &settings::line(key, value);
     }
 
     pub(super) fn set_throughput(&mut self, unit: &str, value: f64) {
@@ -54,12 +56,12 @@ impl LoadReport {
     }
 
     /// Why a report has no throughput.
-    pub(super) fn fault(&self) -> &str {
+    fn fault(&self) -> &str {
         self.errors.as_deref().unwrap_or(UNFINISHED)
     }
 }
 
-pub(super) fn latency(statistic: &str) -> Metric {
+fn latency(statistic: &str) -> Metric {
     Metric::new(&format!("{statistic} latency"), "ms", Better::Lower)
 }
 
@@ -74,6 +76,23 @@ pub(super) fn all_finished(tool: &str, reports: Vec<LoadReport>) -> Result<Vec<L
     Ok(reports)
 }
 
+pub(super) fn collect(tool: &str, reports: &[LoadReport], collector: &mut Collector) {
+    for (place, report) in reports.iter().enumerate() {
+        let name = report.name.as_deref().unwrap_or(tool);
+        let example = || format!("{} in run {} ({})", quote(name), place + 1, report.fault());
+        if !report.is_finished() {
+            collector.note("run-errors", "skipped runs that gave no result", &example());
+            continue;
+        }
+        if report.errors.is_some() {
+            collector.note("run-errors", "runs had errors, so their figures may not be for real work", &example());
+        }
+        let subject = Subject { settings: &report.settings, ..Subject::of(name) };
+        let mean = report.mean_latency.map(|mean| (latency("mean"), mean));
+        report.values.iter().chain(&mean).for_each(|(metric, value)| collector.add(subject, metric, *value));
+    }
+}
+
 /// A number as programs print it.
 pub(super) fn number(word: &str) -> Option<f64> {
     word.trim().parse().ok().filter(|number: &f64| number.is_finite())
@@ -82,7 +101,7 @@ pub(super) fn number(word: &str) -> Option<f64> {
 /// The number with which `text` starts.
 pub(super) fn leading_number(text: &str) -> Result<f64> {
     let word = text.split_whitespace().next().unwrap_or_default();
-    number(word).with_context(|| format!("`{word}` is not a number: use the tool's output as it was printed"))
+    number(word).with_context(|| format!("{} is not a number: use the tool's output as it was printed", quote(word)))
 }
 
 /// Feeds trimmed lines to `read`, and names the line in its errors. Progress displays end lines with a bare return.

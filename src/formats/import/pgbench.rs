@@ -2,7 +2,9 @@
 
 use anyhow::Result;
 
+use super::collector::Collector;
 use super::load::{self, LoadReport, each_line, leading_number, number};
+use super::{Format, Request};
 
 /// pgbench's words for a setting, and ours.
 const SETTINGS: [(&str, &str); 11] = [
@@ -18,6 +20,17 @@ const SETTINGS: [(&str, &str); 11] = [
     ("duration", "duration"),
     ("rate limit schedule lag", "rate"),
 ];
+
+pub(super) const FORMAT: Format<str> = Format { recognises, read };
+
+fn recognises(text: &str) -> bool {
+    text.contains("number of transactions actually processed")
+        || (text.contains("tps = ") && text.lines().any(|line| line.trim_start().starts_with("tps = ")))
+}
+
+fn read(text: &str, _: Request, collector: &mut Collector) -> Result<()> {
+    scan(text).map(|reports| load::collect("pgbench", &reports, collector))
+}
 
 pub fn reports(text: &str) -> Result<Vec<LoadReport>> {
     load::all_finished("pgbench", scan(text)?)

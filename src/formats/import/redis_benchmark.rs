@@ -2,13 +2,37 @@
 
 use anyhow::Result;
 
+use super::collector::Collector;
 use super::load::{self, LoadReport, each_line, leading_number, number};
+use super::{Format, Request};
 
 const RATE: &str = " requests per second";
+const COMMANDS: &str =
+    "PING SET GET INCR LPUSH RPUSH LPOP RPOP SADD HSET HGET SPOP ZADD ZPOPMIN LRANGE MSET MGET XADD EVAL EVALSHA";
 const RULE: &str = "======";
-/// The columns of `--csv` since Redis 6.2. Earlier versions print the first two, and no header.
-const COLUMNS: [&str; 7] =
-    ["test", "rps", "avg_latency_ms", "min_latency_ms", "p50_latency_ms", "p95_latency_ms", "p99_latency_ms"];
+const FIRST_TITLES: [&str; 2] = ["test", "rps"];
+
+pub(super) const FORMAT: Format<str> = Format { recognises, read };
+
+fn recognises(text: &str) -> bool {
+    let is_rate = |line: &str| {
+        let rate = line.split_once(RATE).and_then(|(head, tail)| Some((head.rsplit_once(": ")?.1, tail.trim())));
+        rate.is_some_and(|(rate, tail)| number(rate).is_some() && (tail.is_empty() || tail.starts_with(", p50=")))
+    };
+    // Without a header, only the names tell this CSV from any other.
+    let is_row = |cells: Vec<&str>| {
+        let command = cells[0].split([' ', '_']).next().unwrap_or_default();
+        cells[..2] == FIRST_TITLES
+            || (cells.len() == 2 && COMMANDS.split(' ').any(|known| known.eq_ignore_ascii_case(command)))
+    };
+    text.contains(" parallel clients")
+        || (text.contains(RATE) && text.lines().any(is_rate))
+        || text.lines().take(20).find_map(|line| csv_cells(line.trim())).is_some_and(is_row)
+}
+
+fn read(text: &str, _: Request, collector: &mut Collector) -> Result<()> {
+    scan(text).map(|reports| load::collect("redis-benchmark", &reports, collector))
+}
 
 pub fn reports(text: &str) -> Result<Vec<LoadReport>> {
     load::all_finished("redis-benchmark", scan(text)?)
@@ -19,6 +43,8 @@ struct Scanner<'a> {
     reports: Vec<LoadReport>,
     /// The titles of a latency summary, whose figures are on the next line.
     latency_titles: Vec<&'a str>,
+    /// `--csv` has a header since Redis 6.2.
+    csv_titles: Vec<&'a str>,
     /// The server's errors are printed before the report of the test that met them.
     error: Option<&'a str>,
 }
@@ -74,13 +100,15 @@ impl<'a> Scanner<'a> {
         Ok(())
     }
 
-    fn csv_row(&mut self, cells: &[&str]) -> Result<()> {
-        if cells[..2] == COLUMNS[..2] {
+    fn csv_row(&mut self, cells: &[&'a str]) -> Result<()> {
+        if cells[..2] == FIRST_TITLES {
+            self.csv_titles = cells.to_vec();
             return Ok(());
         }
+        let titles = self.csv_titles.clone();
         let report = self.start(cells[0]);
         set_rate(report, cells[1])?;
-        for (title, cell) in COLUMNS.iter().zip(cells).skip(2) {
+        for (title, cell) in titles.iter().zip(cells).skip(2) {
             add_latency(report, title.trim_end_matches("_latency_ms"), cell);
         }
         Ok(())

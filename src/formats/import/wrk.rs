@@ -2,9 +2,23 @@
 
 use anyhow::Result;
 
+use super::collector::Collector;
 use super::load::{self, LoadReport, each_line, leading_number, number};
+use super::{Format, Request};
 
 const THROUGHPUT: &str = "Requests/sec:";
+
+pub(super) const FORMAT: Format<str> = Format { recognises, read };
+
+/// Other tools print `Requests/sec:` too, and report their errors in ways that would be missed here.
+fn recognises(text: &str) -> bool {
+    let is_only_rates = || text.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with(THROUGHPUT));
+    text.contains("Transfer/sec:") || (text.contains(" test @ ") && text.contains(" threads and ")) || is_only_rates()
+}
+
+fn read(text: &str, _: Request, collector: &mut Collector) -> Result<()> {
+    scan(text).map(|reports| load::collect("wrk", &reports, collector))
+}
 
 pub fn reports(text: &str) -> Result<Vec<LoadReport>> {
     load::all_finished("wrk", scan(text)?)

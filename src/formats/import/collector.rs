@@ -1,0 +1,192 @@
+//! Where every reader puts what it finds. Sorts values into runs and series.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::{Result, bail};
+
+use super::quote;
+use crate::model::results::{Basis, ConditionRecord, Facts, Metric, Run, Sample, Series};
+use crate::model::unit;
+use crate::model::warning::Warning;
+
+/// The condition of a file that names none, until it is named after the file.
+pub const UNNAMED: &str = "";
+const MOST_EXAMPLES: usize = 3;
+
+/// What a value is a measurement of.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Subject<'a> {
+    pub system: Option<&'a str>,
+    /// The id of a run that spectax measured.
+    pub run: Option<&'a str>,
+    pub condition: &'a str,
+    pub benchmark: &'a str,
+    /// One `key=value` a line.
+    pub settings: &'a str,
+    pub basis: Option<Basis>,
+}
+
+impl<'a> Subject<'a> {
+    pub fn of(benchmark: &'a str) -> Self {
+        Self { benchmark, ..Self::default() }
+    }
+}
+
+/// A run, with the settings of each of its series.
+#[derive(Debug, Default)]
+pub struct Part {
+    pub run: Run,
+    pub settings: Vec<String>,
+}
+
+impl From<Run> for Part {
+    fn from(run: Run) -> Self {
+        Self { run, settings: Vec::new() }
+    }
+}
+
+/// One warning, however many times its cause comes up.
+struct Note {
+    code: &'static str,
+    lead: String,
+    examples: Vec<String>,
+    more: usize,
+}
+
+#[derive(Default)]
+pub struct Collector {
+    parts: Vec<Part>,
+    part_places: HashMap<(Option<String>, Option<String>), usize>,
+    /// Each series' part, and its place there.
+    series_places: HashMap<String, (usize, usize)>,
+    key: String,
+    condition_ranks: HashMap<String, usize>,
+    facts: HashMap<String, Facts>,
+    notes: Vec<Note>,
+}
+
+impl Collector {
+    /// Adds a value that is a replicate by itself.
+    pub fn add(&mut self, subject: Subject, metric: &Metric, value: f64) {
+        self.add_sample(subject, metric, value, None, None);
+    }
+
+    pub fn add_sample(
+        &mut self,
+        subject: Subject,
+        metric: &Metric,
+        value: f64,
+        replicate: Option<u32>,
+        block: Option<u32>,
+    ) {
+        let (series, factor) = self.series(subject, metric);
+        let scaled = value * factor;
+        if scaled.is_finite() && scaled >= 0.0 {
+            let replicate = replicate.unwrap_or(series.samples.len() as u32);
+            series.samples.push(Sample { value: scaled, replicate, block, ..Sample::default() });
+        } else {
+            let example = format!("{value:?} in {}", quote(subject.benchmark));
+            self.note("values-skipped", "skipped values that are negative or out of range", &example);
+        }
+    }
+
+    /// Gives a condition its place in the order, even if its first values are missing.
+    pub fn declare(&mut self, condition: &str) {
+        if !self.condition_ranks.contains_key(condition) {
+            self.condition_ranks.insert(condition.to_owned(), self.condition_ranks.len());
+        }
+    }
+
+    /// Records a detail that should match between the sides of a comparison.
+    pub fn fact(&mut self, condition: &str, key: &str, value: &str) {
+        self.facts.entry(condition.to_owned()).or_default().insert(key.to_owned(), value.trim().to_owned());
+    }
+
+    /// Warns with `lead: example`. Examples with one lead share a warning.
+    pub fn note(&mut self, code: &'static str, lead: &str, example: &str) {
+        match self.notes.iter_mut().find(|note| note.lead == lead) {
+            Some(note) if note.examples.iter().any(|known| known == example) => {}
+            Some(note) if note.examples.len() < MOST_EXAMPLES => note.examples.push(example.to_owned()),
+            Some(note) => note.more += 1,
+            None => self.notes.push(Note { code, lead: lead.to_owned(), examples: vec![example.to_owned()], more: 0 }),
+        }
+    }
+
+    /// Warnings start with `origin`.
+    pub fn finish(mut self, origin: &str) -> Result<Vec<Part>> {
+        let mut parts = std::mem::take(&mut self.parts);
+        parts.iter_mut().for_each(|part| self.complete(part));
+        parts.retain(|part| !part.run.series.is_empty());
+        let Some(first) = parts.first_mut() else {
+            let reasons: String = self.notes.iter().map(|note| format!("; {}", note.message())).collect();
+            bail!("the file holds no measurements{reasons}");
+        };
+        first.run.warnings =
+            self.notes.iter().map(|note| Warning::new(note.code, format!("{origin}: {}", note.message()))).collect();
+        Ok(parts)
+    }
+
+    fn complete(&self, part: &mut Part) {
+        let filled =
+            part.run.series.drain(..).zip(part.settings.drain(..)).filter(|(series, _)| !series.samples.is_empty());
+        (part.run.series, part.settings) = filled.unzip();
+        let names: HashSet<&String> = part.run.series.iter().map(|series| &series.condition).collect();
+        let mut names: Vec<&String> = names.into_iter().collect();
+        names.sort_by_key(|name| self.condition_ranks.get(*name));
+        let record = |name: &String| ConditionRecord {
+            name: name.clone(),
+            facts: self.facts.get(name).cloned().unwrap_or_default(),
+            ..ConditionRecord::default()
+        };
+        part.run.conditions = names.into_iter().map(record).collect();
+    }
+
+    /// The series for a value, and the factor that brings the value to that series' unit.
+    fn series(&mut self, subject: Subject, metric: &Metric) -> (&mut Series, f64) {
+        let (part, place) = self.place(subject, metric);
+        let known = &self.parts[part].run.series[place].metric;
+        match unit::factor(&metric.unit, &known.unit).filter(|_| known.better == metric.better) {
+            Some(factor) => (&mut self.parts[part].run.series[place], factor),
+            None => {
+                let name = format!("{} ({})", metric.name, metric.unit);
+                self.series(subject, &Metric { name, ..metric.clone() })
+            }
+        }
+    }
+
+    fn place(&mut self, subject: Subject, metric: &Metric) -> (usize, usize) {
+        let Subject { system, run, condition, benchmark, settings, basis } = subject;
+        let basis = basis.unwrap_or(Basis::Measured);
+        self.key.clear();
+        for name in [system.unwrap_or_default(), run.unwrap_or_default(), condition, benchmark, settings, &metric.name]
+        {
+            self.key.push_str(name);
+            self.key.push('\0');
+        }
+        if let Some(&(part, place)) = self.series_places.get(&self.key) {
+            let series = &mut self.parts[part].run.series[place];
+            series.basis = series.basis.max(basis);
+            return (part, place);
+        }
+        self.declare(condition);
+        let (system, id) = (system.map(str::to_owned), run.map(str::to_owned));
+        let part = *self.part_places.entry((system.clone(), id.clone())).or_insert(self.parts.len());
+        if part == self.parts.len() {
+            self.parts.push(Run { id, system, ..Run::default() }.into());
+        }
+        let (condition, benchmark) = (condition.to_owned(), benchmark.to_owned());
+        let Part { run, settings: all_settings } = &mut self.parts[part];
+        run.series.push(Series { condition, benchmark, metric: metric.clone(), basis, samples: Vec::new() });
+        all_settings.push(settings.to_owned());
+        let found = (part, run.series.len() - 1);
+        self.series_places.insert(self.key.clone(), found);
+        found
+    }
+}
+
+impl Note {
+    fn message(&self) -> String {
+        let more = if self.more > 0 { format!(" and {} more", self.more) } else { String::new() };
+        format!("{}: {}{more}", self.lead, self.examples.join(", "))
+    }
+}

@@ -1,0 +1,60 @@
+//! Runs are repeats of each other only if their settings match.
+//!
+//! A setting that varies inside a file becomes part of the benchmark's name, in every file, so that like
+//! is compared with like. The others become facts, which the comparison checks between its sides.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use super::collector::Part;
+
+/// For each benchmark, the keys of the settings that tell its runs apart.
+type Varying = HashMap<String, BTreeSet<String>>;
+
+pub fn keep_apart(parts: &mut [Part]) {
+    let mut varying = Varying::new();
+    parts.iter().for_each(|part| find_varying(part, &mut varying));
+    parts.iter_mut().for_each(|part| apply(part, &varying));
+}
+
+fn find_varying(part: &Part, varying: &mut Varying) {
+    let mut first_seen = HashMap::new();
+    for (series, settings) in part.run.series.iter().zip(&part.settings) {
+        let first = *first_seen.entry((&series.condition, &series.benchmark)).or_insert(settings);
+        if first != settings {
+            let (first, this): (BTreeSet<_>, BTreeSet<_>) = (pairs(first).collect(), pairs(settings).collect());
+            let keys = first.symmetric_difference(&this).map(|(key, _)| (*key).to_owned());
+            varying.entry(series.benchmark.clone()).or_default().extend(keys);
+        }
+    }
+}
+
+fn apply(part: &mut Part, varying: &Varying) {
+    let mut shared: HashMap<String, BTreeMap<&str, BTreeSet<&str>>> = HashMap::new();
+    for (series, settings) in part.run.series.iter_mut().zip(&part.settings) {
+        let mut in_name = Vec::new();
+        for (key, value) in pairs(settings) {
+            if varying.get(&series.benchmark).is_some_and(|keys| keys.contains(key)) {
+                in_name.push(format!("{key}={value}"));
+            } else {
+                shared.entry(series.condition.clone()).or_default().entry(key).or_default().insert(value);
+            }
+        }
+        if !in_name.is_empty() {
+            series.benchmark = format!("{} ({})", series.benchmark, in_name.join(", "));
+        }
+    }
+    for condition in &mut part.run.conditions {
+        for (key, values) in shared.remove(&condition.name).unwrap_or_default() {
+            condition.facts.insert(key.to_owned(), Vec::from_iter(values).join(", "));
+        }
+    }
+}
+
+fn pairs(settings: &str) -> impl Iterator<Item = (&str, &str)> {
+    settings.lines().filter_map(|line| line.split_once('='))
+}
+
+/// One line of a subject's settings.
+pub fn line(key: &str, value: &str) -> String {
+    format!("{}={}\n", key.replace(['=', '\n'], " "), value.trim().replace('\n', " "))
+}

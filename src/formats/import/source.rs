@@ -1,0 +1,84 @@
+//! A file's bytes, within the limits, and the text that they spell.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io::{ErrorKind, Read};
+use std::path::Path;
+
+use anyhow::{Result, anyhow, bail};
+use encoding_rs::{Encoding, UTF_16BE, UTF_16LE, WINDOWS_1252};
+
+/// The most bytes in a file, also once unpacked.
+pub const LARGEST: u64 = 256 << 20;
+const DEEPEST: usize = 128;
+const PACKED: [&[u8]; 4] = [b"\x1f\x8b", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"BZh91AY"];
+const OLD_OFFICE: &[u8] = b"\xd0\xcf\x11\xe0";
+
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    let file = File::open(path).map_err(|error| match error.kind() {
+        ErrorKind::NotFound => anyhow!("there is no such file"),
+        kind => anyhow!("cannot open the file: {kind}"),
+    })?;
+    let metadata = file.metadata()?;
+    if metadata.is_dir() {
+        bail!("this is a folder: name the files in it");
+    }
+    check_size(metadata.len())?;
+    // A pipe has no length to check beforehand.
+    let mut bytes = Vec::with_capacity(metadata.len() as usize);
+    file.take(LARGEST + 1).read_to_end(&mut bytes)?;
+    check_size(bytes.len() as u64)?;
+    Ok(bytes)
+}
+
+pub fn check_size(bytes: u64) -> Result<()> {
+    if bytes > LARGEST {
+        bail!("the content is larger than the limit of {} MiB: split it into several files", LARGEST >> 20);
+    }
+    Ok(())
+}
+
+pub fn check_depth(depth: usize) -> Result<()> {
+    if depth > DEEPEST {
+        bail!(
+            "the content is nested deeper than the limit of {DEEPEST}, as no results are: check that it is the right file"
+        );
+    }
+    Ok(())
+}
+
+/// The text, with every line ending in `\n`.
+pub fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
+    if PACKED.iter().any(|magic| bytes.starts_with(magic)) {
+        bail!("the file is compressed: unpack it first");
+    }
+    if bytes.starts_with(OLD_OFFICE) {
+        bail!("this is an old or encrypted Office file: save it as xlsx or CSV, with no password");
+    }
+    let text = match Encoding::for_bom(bytes).map(|(encoding, _)| encoding).or_else(|| unmarked_utf16(bytes)) {
+        Some(encoding) => encoding.decode(bytes).0,
+        None => match std::str::from_utf8(bytes) {
+            Ok(text) => Cow::Borrowed(text),
+            Err(_) => WINDOWS_1252.decode_without_bom_handling(bytes).0,
+        },
+    };
+    if text.trim().is_empty() {
+        bail!("the file is empty: check the command that wrote it");
+    }
+    if text.bytes().take(512).filter(|byte| *byte == 0).count() > 8 {
+        bail!("the file is not text: {}", super::READABLE);
+    }
+    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n").into() } else { text })
+}
+
+/// Digits and separators leave every other byte of UTF-16 zero.
+fn unmarked_utf16(bytes: &[u8]) -> Option<&'static Encoding> {
+    let start = &bytes[..bytes.len().min(256)];
+    let zeros = |first: usize| start.iter().skip(first).step_by(2).filter(|byte| **byte == 0).count();
+    let most = start.len() / 4;
+    match (zeros(0), zeros(1)) {
+        (0, odd) if odd > most => Some(UTF_16LE),
+        (even, 0) if even > most => Some(UTF_16BE),
+        _ => None,
+    }
+}

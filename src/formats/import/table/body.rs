@@ -1,0 +1,333 @@
+//! Turns the rows under the header into samples.
+
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+
+use anyhow::{Context, Result, bail};
+
+use super::column::Column;
+use super::figure::Content;
+use super::grid::{Cell, Grid, Origin, Row};
+use super::header::Header;
+use super::layout::{Across, Layout};
+use super::metrics::{Metrics, Stated};
+use super::words::{self, Role, Title};
+use crate::formats::import::collector::{Collector, Subject, UNNAMED};
+use crate::formats::import::{Decimal, Request, Rows, quote, settings};
+use crate::model::results::Basis;
+
+/// What a row's labels say.
+#[derive(Clone, Default)]
+struct Labels<'a> {
+    system: Option<&'a str>,
+    condition: Option<&'a str>,
+    benchmark: Option<&'a str>,
+    metric: Option<&'a str>,
+    settings: String,
+}
+
+/// Numbers the labels of replicates or blocks. Whole numbers stand for themselves if all labels are such.
+struct Numbering<'a> {
+    assigned: Option<HashMap<&'a str, u32>>,
+}
+
+pub struct Body<'a> {
+    grid: &'a Grid,
+    header: &'a Header<'a>,
+    layout: &'a Layout<'a>,
+    request: Request<'a>,
+    default_benchmark: &'a str,
+    metrics: Metrics<'a>,
+    replicates: Numbering<'a>,
+    blocks: Numbering<'a>,
+    above: Labels<'a>,
+    /// Counts the headings inside a wide table, below which the same labels may mean something else.
+    section: usize,
+    sections: HashMap<String, usize>,
+}
+
+impl<'a> Body<'a> {
+    pub fn new(grid: &'a Grid, header: &'a Header<'a>, layout: &'a Layout<'a>, request: Request<'a>) -> Self {
+        let corners = layout.labels.iter().map(|(_, column)| column.text());
+        let above = header.above.iter().rev().flat_map(|row| row.cells()).map(|cell| cell.text);
+        let headings: Vec<&str> = corners.chain(above).collect();
+        let numbering = |role: Role, label: fn(&'a str) -> &'a str| {
+            let cells = layout
+                .label(role)
+                .into_iter()
+                .flat_map(|column| grid.rows_from(header.body).filter_map(|row| row.get(column.index)));
+            let is_plain =
+                cells.map(|cell| label(cell.text)).all(|text| text.is_empty() || text.parse::<u32>().is_ok());
+            Numbering { assigned: (!is_plain).then(HashMap::new) }
+        };
+        Self {
+            grid,
+            header,
+            layout,
+            request,
+            default_benchmark: default_benchmark(header, layout, request),
+            metrics: Metrics::new(request.hints, &headings),
+            replicates: numbering(Role::Replicate, |text| text),
+            blocks: numbering(Role::Block, |text| split_block(text).1),
+            above: Labels::default(),
+            section: 0,
+            sections: HashMap::new(),
+        }
+    }
+
+    pub fn read(mut self, collector: &mut Collector) -> Result<()> {
+        let rows = self.sample_rows(collector);
+        let layout = self.layout;
+        let cells = rows.iter().flat_map(|(row, _)| values(layout, *row)).map(|(_, cell)| cell);
+        let decimal = match self.request.hints.decimal {
+            Some(decimal) => decimal,
+            None => super::decimal::detect(cells, self.grid.origin, collector)?,
+        };
+        if layout.across == Across::Conditions {
+            layout.values.iter().for_each(|column| collector.declare(column.title.name));
+        }
+        rows.into_iter().try_for_each(|(row, section)| {
+            self.section = section;
+            self.read_row(row, decimal, collector)
+        })
+    }
+
+    /// The rows that hold measurements, each with its section.
+    fn sample_rows(&self, collector: &mut Collector) -> Vec<(Row<'a>, usize)> {
+        let mut rows = Vec::new();
+        let mut section = 0;
+        let mut ordinary = HashSet::new();
+        for row in self.grid.rows_from(self.header.body) {
+            let is_remark = row.cells().len() == 1
+                && matches!(row.first().content(), Content::Text)
+                && self.layout.values.len() > 1
+                && !row.first().text.starts_with(|c: char| c.is_ascii_digit());
+            if self.header.titles.is_some_and(|titles| row.repeats(titles)) {
+                continue;
+            } else if let Some(label) = self.aggregate_label(row, &mut ordinary) {
+                collector.note(
+                    "rows-skipped",
+                    "skipped averages and other rows that are worked out from the rest",
+                    &label.describe(),
+                );
+            } else if is_remark || values(self.layout, row).next().is_none() {
+                collector.note("rows-skipped", "skipped rows with no values", &row.first().describe());
+                section += usize::from(!words::is_run(row.first().text));
+            } else {
+                rows.push((row, section));
+            }
+        }
+        rows
+    }
+
+    /// `ordinary` remembers labels that were found harmless, since most labels come up many times.
+    fn aggregate_label(&self, row: Row<'a>, ordinary: &mut HashSet<&'a str>) -> Option<Cell<'a>> {
+        if let Some(run) = self.cell(row, Role::Replicate) {
+            let is_derived = || words::is_derived(run.text) || run.text.split(' ').any(words::is_aggregate);
+            return (!run.text.starts_with(|c: char| c.is_ascii_digit()) && is_derived()).then_some(run);
+        }
+        let first = Some(row.first()).filter(|cell| !cell.is_figure());
+        let mut labels = [Role::System, Role::Condition, Role::Benchmark]
+            .into_iter()
+            .filter_map(|role| self.cell(row, role))
+            .chain(first);
+        labels.find(|cell| {
+            !ordinary.contains(cell.text) && (words::is_aggregate(cell.text) || !ordinary.insert(cell.text))
+        })
+    }
+
+    fn cell(&self, row: Row<'a>, role: Role) -> Option<Cell<'a>> {
+        row.get(self.layout.label(role)?.index)
+    }
+
+    fn text(&self, row: Row<'a>, role: Role) -> Option<&'a str> {
+        self.cell(row, role).map(|cell| cell.text)
+    }
+
+    fn read_row(&mut self, row: Row<'a>, decimal: Decimal, collector: &mut Collector) -> Result<()> {
+        self.check_width(row)?;
+        let labels = self.labels(row)?;
+        self.check_not_repeated(row, &labels)?;
+        labels.condition.into_iter().for_each(|condition| collector.declare(condition));
+        let (run, block) = self.text(row, Role::Block).map_or((None, ""), split_block);
+        let block = (!block.is_empty()).then(|| self.blocks.number(block));
+        let replicate = self.text(row, Role::Replicate).map(|label| self.replicates.number(label)).or(block);
+        let basis = self.cell(row, Role::Basis).map(basis).transpose()?;
+        // In a wide table, a row's label may carry its unit.
+        let title = |label: Option<&'a str>| {
+            label.map(|name| if self.layout.is_long { Title { name, unit: None } } else { Title::parse(name) })
+        };
+        let (benchmark, metric) = (title(labels.benchmark), title(labels.metric));
+        let row_unit = self
+            .text(row, Role::Unit)
+            .or(metric.and_then(|title| title.unit))
+            .or(benchmark.and_then(|title| title.unit));
+        let name = |title: Option<Title<'a>>| title.map(|title| title.name).filter(|name| !name.is_empty());
+        for (column, cell) in values(self.layout, row) {
+            let Some((value, cell_unit)) = value(cell, decimal, collector)? else { continue };
+            let across =
+                |kind: Across| Some(column.title.name).filter(|name| self.layout.across == kind && !name.is_empty());
+            let subject = Subject {
+                system: labels.system,
+                run,
+                condition: across(Across::Conditions).or(labels.condition).unwrap_or(UNNAMED),
+                benchmark: across(Across::Benchmarks)
+                    .or(name(benchmark))
+                    .or(labels.benchmark)
+                    .unwrap_or(self.default_benchmark),
+                settings: &labels.settings,
+                basis,
+            };
+            let stated = Stated {
+                name: across(Across::Metrics).filter(|_| self.layout.values.len() > 1).or(name(metric)),
+                unit: cell_unit.or(row_unit).or(column.title.unit),
+                better: self.text(row, Role::Better),
+            };
+            let replicate = replicate.filter(|_| self.layout.across != Across::Runs);
+            let metric = self.metrics.get(stated, cell, collector)?;
+            collector.add_sample(subject, metric, value, replicate, block);
+        }
+        Ok(())
+    }
+
+    /// Rows beyond those surveyed may have cells under no title too.
+    fn check_width(&self, row: Row) -> Result<()> {
+        let last_title = self.header.titles.and_then(|titles| titles.cells().next_back()).map(|cell| cell.column);
+        let width = last_title.or(self.layout.values.last().map(|column| column.index)).unwrap_or_default();
+        match row.cells().next_back().filter(|cell| cell.column > width && self.grid.origin == Origin::Separated(b','))
+        {
+            Some(cell) if !cell.text.ends_with('%') => {
+                bail!(
+                    "{} has no title above it: add one, or put quotes around numbers that contain commas",
+                    cell.describe()
+                )
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// In a wide table, a blank label is the one above it, as merged cells leave them.
+    fn labels(&mut self, row: Row<'a>) -> Result<Labels<'a>> {
+        let Layout { labels, settings, is_long, .. } = self.layout;
+        let has_label =
+            labels.iter().map(|(_, column)| column).chain(settings).any(|column| row.get(column.index).is_some());
+        let lacks = |column: &Column| {
+            format!("{} has values but no {}: fill it in, or remove the row", row.place(), title_of(column))
+        };
+        let label = |role: Role, above: Option<&'a str>| match (self.layout.label(role), self.text(row, role)) {
+            (_, Some(text)) => Ok(Some(text)),
+            (Some(column), None) if !column.cells.is_empty() => match role {
+                Role::System | Role::Metric if *is_long => Ok(None),
+                _ => above.filter(|_| has_label && !is_long).map(Some).with_context(|| lacks(column)),
+            },
+            _ => Ok(None),
+        };
+        if self.request.hints.rows != Some(Rows::Runs) {
+            label(Role::Replicate, None)?;
+        }
+        let setting = |column: &Column| {
+            Some(settings::line(column.heading.map_or("label", |cell| cell.text), row.get(column.index)?.text))
+        };
+        let found = Labels {
+            system: label(Role::System, self.above.system)?,
+            condition: label(Role::Condition, self.above.condition)?,
+            benchmark: label(Role::Benchmark, self.above.benchmark)?,
+            metric: label(Role::Metric, self.above.metric)?,
+            settings: settings.iter().filter_map(setting).collect(),
+        };
+        self.above = found.clone();
+        Ok(found)
+    }
+
+    /// Two wide tables in one file would otherwise be averaged into one.
+    fn check_not_repeated(&mut self, row: Row<'a>, labels: &Labels) -> Result<()> {
+        if self.layout.is_long {
+            return Ok(());
+        }
+        let run = self.text(row, Role::Replicate);
+        let names = [
+            labels.system,
+            labels.condition,
+            labels.benchmark,
+            labels.metric,
+            run,
+            self.text(row, Role::Unit),
+            Some(&labels.settings),
+        ];
+        let earlier = self.sections.insert(names.map(Option::unwrap_or_default).join("\0"), self.section);
+        if earlier.is_some_and(|section| run.is_some() || section != self.section) {
+            bail!(
+                "{} repeats the labels of an earlier row: keep one table in a file, or add a `benchmark` column that tells them apart",
+                row.first().describe()
+            );
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Numbering<'a> {
+    fn number(&mut self, label: &'a str) -> u32 {
+        let Some(assigned) = &mut self.assigned else { return label.parse().unwrap_or_default() };
+        let next = assigned.len() as u32;
+        *assigned.entry(label).or_insert(next)
+    }
+}
+
+fn values<'a>(layout: &'a Layout<'a>, row: Row<'a>) -> impl Iterator<Item = (&'a Column<'a>, Cell<'a>)> {
+    row.cells().filter_map(|cell| {
+        let place = layout.values.binary_search_by_key(&cell.column, |column| column.index).ok()?;
+        Some((&layout.values[place], cell))
+    })
+}
+
+/// A cell's number and its unit, or nothing for `N/A`.
+fn value<'a>(cell: Cell<'a>, decimal: Decimal, collector: &mut Collector) -> Result<Option<(f64, Option<&'a str>)>> {
+    match cell.content() {
+        Content::Figure(figure) => {
+            let value = figure.value(decimal);
+            let value = value
+                .with_context(|| format!("{} does not fit --decimal: correct it, or drop the flag", cell.describe()))?;
+            Ok(Some((value, Some(figure.unit).filter(|unit| !unit.is_empty()))))
+        }
+        Content::Missing => {
+            collector.note("values-skipped", "skipped cells with no value", &cell.describe());
+            Ok(None)
+        }
+        Content::Text => bail!("{} is not a number: correct it, or write N/A", cell.describe()),
+    }
+}
+
+/// spectax writes the blocks of separate runs as `RUNID:N`. A time of day is just a label.
+fn split_block(text: &str) -> (Option<&str>, &str) {
+    const SHORTEST_ID: usize = 6;
+    let is_id = |id: &str| id.len() >= SHORTEST_ID && !id.contains([':', ' ']);
+    let found =
+        text.rsplit_once(':').filter(|(id, number)| is_id(id) && number.bytes().all(|byte| byte.is_ascii_digit()));
+    found.map_or((None, text), |(id, number)| (Some(id), number))
+}
+
+fn basis(cell: Cell) -> Result<Basis> {
+    let found = [Basis::Measured, Basis::Emulated, Basis::Modelled]
+        .into_iter()
+        .find(|basis| basis.word().eq_ignore_ascii_case(cell.text));
+    found.with_context(|| format!("{} is no basis: write measured, emulated or modelled", cell.describe()))
+}
+
+fn title_of<'a>(column: &Column<'a>) -> Cow<'a, str> {
+    column.heading.map_or("label".into(), |cell| quote(cell.text).into())
+}
+
+/// Tables that each hold a whole comparison must not merge by accident, so they go by their heading or file.
+/// Those that each hold one side must match, so they share a name.
+fn default_benchmark<'a>(header: &Header<'a>, layout: &Layout<'a>, request: Request<'a>) -> &'a str {
+    if !layout.names_conditions() {
+        return "benchmark";
+    }
+    let corner = layout.label(Role::Replicate).map(|column| column.title.name);
+    let corner = corner.filter(|name| words::role(name).is_none() && !words::is_measure(name));
+    let heading = match header.above[..] {
+        [only] if only.cells().len() == 1 => Some(Title::parse(only.first().text).name),
+        _ => None,
+    };
+    corner.or(heading.filter(|name| !name.is_empty())).unwrap_or(request.name)
+}

@@ -1,0 +1,107 @@
+//! What each column holds, going by its cells.
+
+use std::collections::BTreeMap;
+
+use super::figure::Content;
+use super::grid::{Cell, Grid, Row};
+use super::header::Header;
+use super::words::{self, Title};
+use crate::model::unit;
+
+/// Enough to tell what a column holds. Every row is checked later, as it is read.
+const ROWS_TO_SURVEY: usize = 2000;
+
+pub struct Column<'a> {
+    pub index: usize,
+    pub heading: Option<Cell<'a>>,
+    pub title: Title<'a>,
+    /// The first cells, without those of rows that sum up others.
+    pub cells: Vec<Cell<'a>>,
+}
+
+/// The columns that have a title or any content, from left to right.
+pub fn survey<'a>(grid: &'a Grid, header: &Header<'a>) -> Vec<Column<'a>> {
+    let mut cells: BTreeMap<usize, Vec<Cell>> = BTreeMap::new();
+    header.titles.into_iter().flat_map(Row::cells).for_each(|title| drop(cells.insert(title.column, Vec::new())));
+    let is_sample = |row: &Row| {
+        !words::is_aggregate(row.first().text)
+            && row.cells().any(Cell::is_figure)
+            && !header.titles.is_some_and(|titles| row.repeats(titles))
+    };
+    for row in grid.rows_from(header.body).take(ROWS_TO_SURVEY).filter(is_sample) {
+        row.cells().for_each(|cell| cells.entry(cell.column).or_default().push(cell));
+    }
+    let column = |(index, cells)| {
+        let heading = header.title(index);
+        let mut title = heading.map(|cell| Title::parse(cell.text)).unwrap_or_default();
+        let below = header.units.and_then(|units| units.get(index)).and_then(|cell| Title::parse(cell.text).unit);
+        title.unit = below.or(title.unit);
+        Column { index, heading, title, cells }
+    };
+    cells.into_iter().map(column).collect()
+}
+
+impl<'a> Column<'a> {
+    /// The whole title, or nothing.
+    pub fn text(&self) -> &'a str {
+        self.heading.map_or("", |cell| cell.text)
+    }
+
+    pub fn describe(&self) -> String {
+        self.heading.or(self.cells.first().copied()).map(Cell::describe).unwrap_or_default()
+    }
+
+    /// Whether numbers are at least as common as words. The odd word is then a typo.
+    pub fn is_numeric(&self) -> bool {
+        let words = self.labels().filter(|cell| matches!(cell.content(), Content::Text)).count();
+        self.cells.iter().filter(|cell| cell.is_figure()).count() >= words
+    }
+
+    /// Whether it holds percentages or ratios.
+    pub fn is_relative(&self) -> bool {
+        let figures = || {
+            self.cells
+                .iter()
+                .filter_map(|cell| if let Content::Figure(figure) = cell.content() { Some(figure) } else { None })
+        };
+        figures().next().is_some() && figures().all(|figure| figure.is_relative())
+    }
+
+    /// Whether its cells' unit is not the one in `other`, as with sizes beside times.
+    pub fn has_other_unit_than(&self, other: &Self) -> bool {
+        let unit_of = |column: &Self| {
+            column
+                .cells
+                .first()
+                .and_then(|cell| if let Content::Figure(figure) = cell.content() { Some(figure.unit) } else { None })
+        };
+        unit_of(self).is_some_and(|own| {
+            !own.is_empty() && unit_of(other).is_none_or(|theirs| unit::factor(own, theirs).is_none())
+        })
+    }
+
+    /// The cells, without `Min`, `Change` and the like.
+    pub fn labels(&self) -> impl Iterator<Item = Cell<'a>> + Clone {
+        self.cells.iter().copied().filter(|cell| !words::is_derived(cell.text))
+    }
+
+    pub fn is_mostly_runs(&self) -> bool {
+        2 * self.labels().filter(|cell| words::is_run(cell.text)).count() >= self.labels().count().max(1)
+    }
+
+    /// The words before the number, if the labels count up from 0 or 1, as in `Test 1`, `Test 2`.
+    pub fn counts_up(&self) -> Option<&'a str> {
+        let labels: Vec<_> = self.labels().map(|cell| words::numbered(cell.text)).collect::<Option<_>>()?;
+        let &(stem, first, _) = labels.first()?;
+        let follows = |(label, number): (&(&str, u32, &str), u32)| *label == (stem, number, "");
+        (labels.len() > 1 && first <= 1 && labels.iter().zip(first..).all(follows)).then_some(stem)
+    }
+
+    /// Whole numbers that climb steeply, as sizes and thread counts do and repeated measurements do not.
+    pub fn climbs(&self) -> bool {
+        let numbers: Option<Vec<u64>> = self.labels().map(|cell| cell.text.parse().ok()).collect();
+        numbers.is_some_and(|numbers| {
+            matches!(numbers[..], [first, _, .., last] if last / 3 >= first) && numbers.is_sorted_by(|a, b| a < b)
+        })
+    }
+}

@@ -1,0 +1,47 @@
+//! Decides whether `1,234` is a little over one or over a thousand. One table has one convention.
+
+use anyhow::{Result, bail};
+
+use super::figure::Content;
+use super::grid::{Cell, Origin};
+use crate::formats::import::Decimal;
+use crate::formats::import::collector::Collector;
+
+const FLAG: &str = "--decimal point or --decimal comma";
+
+pub fn detect<'a>(
+    values: impl Iterator<Item = Cell<'a>>,
+    origin: Origin,
+    collector: &mut Collector,
+) -> Result<Decimal> {
+    let mut proof: Option<(Decimal, Cell)> = None;
+    let (mut doubtful, mut aside, mut has_hundreds) = (None, None, false);
+    for cell in values {
+        let Content::Figure(figure) = cell.content() else { continue };
+        match (figure.proves(), proof) {
+            (Some(decimal), Some((earlier, other))) if decimal != earlier => {
+                bail!("{} and {} use different decimal marks: correct one of them", other.describe(), cell.describe())
+            }
+            (Some(decimal), _) => proof = proof.or(Some((decimal, cell))),
+            (None, _) => match figure.certain() {
+                Some(whole) => has_hundreds |= (100.0..1000.0).contains(&whole),
+                None => doubtful = doubtful.or(Some(cell)),
+            },
+        }
+        aside = aside.or_else(|| figure.aside_proves());
+    }
+    let Some(cell) = doubtful.filter(|_| proof.is_none() && aside.is_none()) else {
+        return Ok(proof.map(|(decimal, _)| decimal).or(aside).unwrap_or(Decimal::Point));
+    };
+    // Where commas separate cells or the text is Markdown, points are the rule. Semicolons go with either.
+    match (cell.text.contains(','), origin) {
+        (false, Origin::Separated(b',')) => {}
+        (false, Origin::Separated(b'\t') | Origin::Markdown) if !has_hundreds => {}
+        (true, Origin::Separated(b',') | Origin::Markdown) => {
+            let lead = "took commas to separate thousands; pass --decimal comma if they do not";
+            collector.note("decimal-assumed", lead, &cell.describe());
+        }
+        _ => bail!("{} could have a decimal mark or a thousands separator: pass {FLAG}", cell.describe()),
+    }
+    Ok(Decimal::Point)
+}

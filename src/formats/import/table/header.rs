@@ -1,0 +1,131 @@
+//! Finds the row of titles, below any headings and above the numbers.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
+
+use super::figure::Content;
+use super::grid::{Cell, Grid, Row};
+use super::words::{self, Title};
+use crate::formats::import::READABLE;
+
+const ROWS_TO_SEARCH: usize = 1000;
+
+/// The top of a table.
+pub struct Header<'a> {
+    /// Headings and details of the export.
+    pub above: Vec<Row<'a>>,
+    /// A bare list of values has none.
+    pub titles: Option<Row<'a>>,
+    pub units: Option<Row<'a>>,
+    /// The place of the first row below all of these.
+    pub body: usize,
+}
+
+impl<'a> Header<'a> {
+    pub fn find(grid: &'a Grid) -> Result<Self> {
+        let top: Vec<Row> = grid.rows_from(0).take(ROWS_TO_SEARCH).collect();
+        let (place, has_titles) = match top.iter().position(|row| is_long_header(*row)) {
+            Some(place) => (place, true),
+            None => search(&top)?,
+        };
+        let titles = has_titles.then(|| top[place]);
+        let units = top.get(place + 1).copied().filter(|row| has_titles && is_units(*row));
+        let body = place + usize::from(has_titles) + usize::from(units.is_some());
+        Ok(Self { above: top[..place].to_vec(), titles, units, body })
+    }
+
+    pub fn title(&self, column: usize) -> Option<Cell<'a>> {
+        self.titles?.get(column)
+    }
+}
+
+pub fn is_value_title(cell: Cell) -> bool {
+    Title::parse(cell.text).name.eq_ignore_ascii_case("value")
+}
+
+pub fn is_long_header(row: Row) -> bool {
+    row.cells().any(is_value_title) && row.cells().any(|cell| words::proper_role(cell.text).is_some())
+}
+
+/// The titles are in the first row that reaches as far right as the numbers do.
+fn search(top: &[Row]) -> Result<(usize, bool)> {
+    let Some(reach) = reach(top, false).or_else(|| reach(top, true)) else {
+        bail!("found no table with numbers in it, and no tool's results: {READABLE}");
+    };
+    let mut place = top.iter().position(|row| row.get(reach).is_some()).unwrap_or_default();
+    while top.get(place + 1).is_some_and(|next| is_better_header(*next, top[place], top.get(place + 2), reach)) {
+        place += 1;
+    }
+    let row = top[place];
+    if !is_data(row, top.get(place + 1), reach) {
+        return Ok((place, true));
+    }
+    if place > 0 && (top[place - 1].cells().len() > 1 || is_corner(top[place - 1].first())) {
+        bail!(
+            "{} has no title above it: add one, or put quotes around numbers that contain commas",
+            row.get(reach).unwrap_or(row.first()).describe()
+        );
+    }
+    if row.cells().filter(|cell| cell.is_figure()).count() > 1 {
+        bail!(
+            "{} looks like values, not titles: add a row that names the conditions, or if these are their names, \
+             start the row with `benchmark` or `run`",
+            row.place()
+        );
+    }
+    Ok((place, false))
+}
+
+/// The column in which most rows have their last number.
+fn reach(top: &[Row], counts_percentages: bool) -> Option<usize> {
+    let counts =
+        |cell: &Cell| matches!(cell.content(), Content::Figure(figure) if counts_percentages || !figure.is_relative());
+    let mut rows: BTreeMap<usize, usize> = BTreeMap::new();
+    top.iter().filter_map(|row| row.cells().rfind(counts)).for_each(|last| *rows.entry(last.column).or_default() += 1);
+    rows.into_iter().max_by_key(|(_, count)| *count).map(|(column, _)| column)
+}
+
+/// Whether `current` was only a heading, or names for groups of columns.
+fn is_better_header(next: Row, current: Row, after: Option<&Row>, reach: usize) -> bool {
+    let (Some(title), Some(earlier)) = (next.get(reach), current.get(reach)) else { return false };
+    if is_units(next) && reach > 0 || words::is_run(next.first().text) && next.first().column == current.first().column
+    {
+        return false;
+    }
+    let is_words = matches!(title.content(), Content::Text) && !next.cells().any(Cell::is_figure);
+    let heads_runs = after.is_some_and(|row| words::is_run(row.first().text));
+    if is_corner(next.first()) && (is_words || heads_runs) {
+        return true;
+    }
+    // A mistyped number is not a title.
+    let is_typo = title.text.starts_with(|c: char| c.is_ascii_digit()) && next.cells().len() == 1;
+    is_words && !is_typo && !earlier.is_figure() && !is_corner(current.first())
+}
+
+/// Conditions may be named by numbers, such as `4.15`. Then the cell that starts their row must show it.
+fn is_data(row: Row, next: Option<&Row>, reach: usize) -> bool {
+    let first = row.first();
+    let is_number = |cell: Cell| !matches!(cell.content(), Content::Text);
+    let has_blank_corner = next.is_some_and(|next| next.first().column < first.column && !is_number(next.first()));
+    let heads_runs = next.is_some_and(|next| words::is_run(next.first().text)) && !words::is_run(first.text);
+    let is_lone_list = row.cells().len() == 1 && is_number(first);
+    row.get(reach).is_some_and(is_number)
+        && row.cells().skip(1).all(is_number)
+        && (is_lone_list || !(is_corner(first) || has_blank_corner || heads_runs))
+        && !(has_blank_corner && is_lone_list)
+}
+
+/// A title that can only head a table.
+fn is_corner(cell: Cell) -> bool {
+    let title = Title::parse(cell.text);
+    words::role(title.name).is_some() || words::is_measure(title.name) || words::is_parameter(title.name)
+}
+
+fn is_units(row: Row) -> bool {
+    let is_unit = |cell: Cell| Title::parse(cell.text).name.is_empty() || cell.text == "%";
+    let is_filler = |cell: Cell| {
+        matches!(cell.content(), Content::Missing) || words::proper_role(cell.text) == Some(words::Role::Unit)
+    };
+    row.cells().any(is_unit) && row.cells().all(|cell| is_unit(cell) || is_filler(cell))
+}

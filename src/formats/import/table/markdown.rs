@@ -1,0 +1,49 @@
+//! Markdown tables. Lines around a table are kept as rows of one cell, since titles give units.
+
+use super::grid::{Grid, Origin};
+
+pub fn recognises(text: &str) -> bool {
+    text.contains('|') && text.lines().take(1000).any(is_rule)
+}
+
+pub fn parse(text: &str) -> Grid {
+    let mut grid = Grid::new(Origin::Markdown);
+    for (line, number) in text.lines().map(str::trim).zip(1..) {
+        if is_rule(line) || line.starts_with("```") {
+            continue;
+        }
+        let line =
+            if line.contains('|') { line.strip_prefix('|').unwrap_or(line) } else { line.trim_start_matches('#') };
+        for (column, cell) in cells(line).iter().enumerate() {
+            grid.push(number, column, without_emphasis(cell), false);
+        }
+    }
+    grid
+}
+
+/// The line under the header: `|---|---:|`.
+fn is_rule(line: &str) -> bool {
+    line.contains('|') && line.contains('-') && line.chars().all(|c| "|-:+ \t".contains(c))
+}
+
+fn cells(line: &str) -> Vec<String> {
+    let mut cells = Vec::new();
+    let mut cell = String::new();
+    let mut characters = line.chars().peekable();
+    while let Some(character) = characters.next() {
+        match character {
+            '|' => cells.push(std::mem::take(&mut cell)),
+            '\\' => cell.push(characters.next_if(char::is_ascii_punctuation).unwrap_or('\\')),
+            // Bold may cover only part of a cell, as in `**12.5** ms`.
+            '*' if characters.next_if_eq(&'*').is_some() => {}
+            other => cell.push(other),
+        }
+    }
+    cells.push(cell);
+    cells
+}
+
+fn without_emphasis(cell: &str) -> &str {
+    let cell = cell.trim();
+    ["`", "__", "*", "_"].iter().find_map(|mark| cell.strip_prefix(mark)?.strip_suffix(mark)).unwrap_or(cell)
+}

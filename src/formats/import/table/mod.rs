@@ -1,0 +1,40 @@
+//! Tables as people save them. Each spelling becomes a grid, and one reader takes it from there:
+//! `header` finds the titles, `layout` what each column is for, and `body` the samples.
+
+mod body;
+mod column;
+mod decimal;
+mod figure;
+mod grid;
+mod header;
+mod layout;
+mod markdown;
+mod metrics;
+mod separated;
+mod words;
+mod workbook;
+
+use anyhow::Result;
+
+use self::body::Body;
+use self::grid::Grid;
+use self::header::Header;
+use self::layout::Layout;
+pub use self::workbook::recognises as is_workbook;
+use super::Request;
+use super::collector::Collector;
+
+pub fn read_text(text: &str, request: Request, collector: &mut Collector) -> Result<()> {
+    let grid = if markdown::recognises(text) { markdown::parse(text) } else { separated::parse(text)? };
+    read(&grid, request, collector)
+}
+
+pub fn read_workbook(bytes: &[u8], request: Request, collector: &mut Collector) -> Result<()> {
+    read(&workbook::parse(bytes, request.hints.sheet.as_deref())?, request, collector)
+}
+
+fn read(grid: &Grid, request: Request, collector: &mut Collector) -> Result<()> {
+    let header = Header::find(grid)?;
+    let layout = Layout::decide(column::survey(grid, &header), &header, grid.origin, request.hints.rows, collector)?;
+    Body::new(grid, &header, &layout, request).read(collector)
+}

@@ -1,0 +1,50 @@
+//! CSV, with commas, semicolons or tabs.
+
+use anyhow::{Result, bail};
+
+use super::grid::{Grid, Origin};
+use crate::formats::csv_text::unguard;
+
+/// Commas come last because numbers contain them.
+const SEPARATORS: [u8; 4] = [b'\t', b';', b'|', b','];
+const ROWS_TO_SNIFF: usize = 100;
+
+pub fn parse(text: &str) -> Result<Grid> {
+    // Excel's way to declare the separator.
+    let declared = match text.as_bytes() {
+        [b's' | b'S', b'e', b'p', b'=', separator, b'\n', ..] if separator.is_ascii() => Some(*separator),
+        _ => None,
+    };
+    let fit = |separator: &u8| split(text, *separator, ROWS_TO_SNIFF).map_or(0, |grid| score(&grid));
+    let separator = declared.or_else(|| SEPARATORS.into_iter().rev().max_by_key(fit).filter(|best| fit(best) > 0));
+    split(text, separator.unwrap_or(b','), usize::MAX)
+}
+
+/// The right separator splits the most rows, and leaves numbers standing alone.
+fn score(grid: &Grid) -> usize {
+    let split_rows = grid.rows_from(0).filter(|row| row.cells().any(|cell| cell.column > 0));
+    split_rows.map(|row| 1 + usize::from(row.cells().any(|cell| cell.is_figure()))).sum()
+}
+
+fn split(text: &str, separator: u8, most_rows: usize) -> Result<Grid> {
+    let mut builder = csv::ReaderBuilder::new();
+    let mut reader = builder.delimiter(separator).has_headers(false).flexible(true).from_reader(text.as_bytes());
+    let mut grid = Grid::new(Origin::Separated(separator));
+    let mut record = csv::StringRecord::new();
+    for _ in 0..most_rows {
+        let (start, line) = (reader.position().byte() as usize, reader.position().line() as usize);
+        if !reader.read_record(&mut record)? {
+            break;
+        }
+        let source = &text.as_bytes()[start..reader.position().byte() as usize];
+        let line = line + source.iter().take_while(|byte| **byte == b'\n').count();
+        let spans_lines = || record.iter().any(|cell| cell.contains('\n'));
+        if source.iter().filter(|byte| **byte == b'"').count() % 2 == 1 && spans_lines() {
+            bail!("a quotation mark on line {line} is never closed: close or remove it");
+        }
+        if !record.get(0).is_some_and(|cell| cell.starts_with("```") || cell.starts_with("sep=")) {
+            record.iter().enumerate().for_each(|(column, cell)| grid.push(line as u32, column, unguard(cell), false));
+        }
+    }
+    Ok(grid)
+}
