@@ -15,15 +15,18 @@ pub fn parse(text: &str) -> Result<Grid> {
         [b's' | b'S', b'e', b'p', b'=', separator, b'\n', ..] if separator.is_ascii() => Some(*separator),
         _ => None,
     };
-    let fit = |separator: &u8| split(text, *separator, ROWS_TO_SNIFF).map_or(0, |grid| score(&grid));
-    let separator = declared.or_else(|| SEPARATORS.into_iter().rev().max_by_key(fit).filter(|best| fit(best) > 0));
-    split(text, separator.unwrap_or(b','), usize::MAX)
+    split(text, declared.unwrap_or_else(|| sniff(text)), usize::MAX)
 }
 
-/// The right separator splits the most rows, and leaves numbers standing alone.
-fn score(grid: &Grid) -> usize {
-    let split_rows = grid.rows_from(0).filter(|row| row.cells().any(|cell| cell.column > 0));
-    split_rows.map(|row| 1 + usize::from(row.cells().any(|cell| cell.is_figure()))).sum()
+/// The first separator that leaves numbers standing alone about as often as any does.
+fn sniff(text: &str) -> u8 {
+    let scores = SEPARATORS.map(|separator| {
+        let Ok(grid) = split(text, separator, ROWS_TO_SNIFF) else { return 0 };
+        let split_rows = grid.rows_from(0).filter(|row| row.cells().any(|cell| cell.column > 0));
+        split_rows.filter(|row| row.cells().any(|cell| cell.is_figure())).count()
+    });
+    let best = scores.into_iter().max().unwrap_or_default().max(1);
+    SEPARATORS.into_iter().zip(scores).find(|(_, score)| 2 * score >= best).map_or(b',', |(separator, _)| separator)
 }
 
 fn split(text: &str, separator: u8, most_rows: usize) -> Result<Grid> {
