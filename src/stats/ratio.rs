@@ -121,6 +121,10 @@ impl Pairs {
         self.product += before[0] * after[1];
     }
 
+    pub fn count(&self) -> u32 {
+        self.count
+    }
+
     pub fn ratio(&self) -> Option<Ratio> {
         let [under, over] = self.means;
         let count = f64::from(self.count);

@@ -1,0 +1,65 @@
+//! What has happened so far. A journal only grows. Conditions and benchmarks are places in the plan.
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::bench::{Reading, Warmed};
+use crate::rig::Verified;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    /// Seconds of the experiment's time used.
+    pub at: f64,
+    pub event: Event,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Event {
+    /// The machine is about to boot for this visit.
+    Departed(Departure),
+    /// The machine was not in the boot that the last departure asked for.
+    Missed,
+    /// A session began. Its state is kept the first time.
+    Entered { condition: usize, verified: Option<Box<Verified>> },
+    /// The first warm-up of a benchmark under a condition.
+    Warmed { benchmark: usize, condition: usize, warmed: Warmed },
+    /// One replicate for each condition that took turns.
+    Measured { benchmark: usize, block: u32, seconds: f64, readings: Vec<Taken> },
+    /// With a benchmark, that benchmark is given up. Without, the experiment is.
+    Failed { benchmark: Option<usize>, condition: Option<usize>, message: String },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Departure {
+    /// Counts from 1.
+    pub number: u32,
+    pub block: u32,
+    pub condition: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Taken {
+    pub condition: usize,
+    pub at: f64,
+    pub reading: Reading,
+}
+
+pub trait Journal {
+    fn entries(&self) -> &[Entry];
+
+    /// Returns once the entry would survive this process.
+    fn append(&mut self, entry: Entry) -> Result<()>;
+}
+
+/// A journal for an experiment that is never resumed.
+impl Journal for Vec<Entry> {
+    fn entries(&self) -> &[Entry] {
+        self
+    }
+
+    fn append(&mut self, entry: Entry) -> Result<()> {
+        self.push(entry);
+        Ok(())
+    }
+}

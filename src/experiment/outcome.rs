@@ -1,0 +1,143 @@
+//! Derives the results from a plan and its journal.
+
+use std::collections::BTreeMap;
+
+use super::journal::{Entry, Event, Taken};
+use super::plan::Plan;
+use super::tally::Tally;
+use crate::model::attachment::Attachment;
+use crate::model::benchmark::Pin;
+use crate::model::results::{ConditionRecord, ExperimentRecord, Failure, Results, Run, Sample, Series, Stop};
+use crate::model::warning;
+use crate::rig::Kind;
+
+pub fn results(plan: &Plan, entries: &[Entry], stop: Stop) -> Results {
+    let tally = Tally::of(plan, entries);
+    let mut gathering = Gathering::new(plan, &tally);
+    entries.iter().for_each(|entry| gathering.absorb(&entry.event));
+    gathering.note_what_is_missing(stop);
+    let Gathering { mut run, series, boots, .. } = gathering;
+    run.series = series.into_values().collect();
+    run.warnings = warning::distinct(run.warnings);
+    run.experiment = Some(ExperimentRecord {
+        spectax_version: env!("CARGO_PKG_VERSION").to_owned(),
+        arguments: plan.arguments.clone(),
+        started: humantime::format_rfc3339_seconds(plan.started).to_string(),
+        seconds: entries.last().map_or(0.0, |entry| entry.at),
+        rig: plan.traits.name.clone(),
+        seed: plan.seed,
+        boots,
+        stop,
+        ladder: plan.ladder.clone(),
+    });
+    Results { runs: vec![run] }
+}
+
+struct Gathering<'a> {
+    plan: &'a Plan,
+    tally: &'a Tally,
+    run: Run,
+    /// By benchmark, metric and condition, which is the order to store them in.
+    series: BTreeMap<(usize, usize, usize), Series>,
+    boots: u32,
+    /// Each condition's latest boot.
+    boot_of: Vec<Option<u32>>,
+}
+
+impl<'a> Gathering<'a> {
+    fn new(plan: &'a Plan, tally: &'a Tally) -> Self {
+        let asked = plan.conditions.iter().map(|condition| ConditionRecord { name: condition.name.clone(), words: condition.words.clone(), ..ConditionRecord::default() });
+        let run = Run {
+            id: Some(plan.id.clone()),
+            label: plan.label.clone(),
+            system: plan.host.hostname.clone(),
+            host: Some(plan.host.clone()),
+            conditions: asked.collect(),
+            warnings: plan.notes.clone(),
+            ..Run::default()
+        };
+        // A ladder is planned from a survey, which takes guests one boot more.
+        let surveyed = plan.ladder.is_some() && plan.traits.boots && plan.traits.kind == Kind::SideBySide;
+        Self { plan, tally, run, series: BTreeMap::new(), boots: surveyed.into(), boot_of: vec![None; plan.conditions.len()] }
+    }
+
+    fn absorb(&mut self, event: &Event) {
+        match event {
+            Event::Departed(_) => self.boots += 1,
+            Event::Missed => {}
+            Event::Entered { condition, verified } => {
+                if self.plan.traits.boots {
+                    self.boots += u32::from(self.plan.traits.kind != Kind::EndsProcess);
+                    self.boot_of[*condition] = Some(self.boots);
+                }
+                if let Some(verified) = verified {
+                    let record = &mut self.run.conditions[*condition];
+                    record.verified = Some(verified.state.clone());
+                    record.facts.extend(verified.facts.clone());
+                    self.run.warnings.extend(verified.warnings.clone());
+                }
+            }
+            Event::Warmed { condition, warmed, .. } => {
+                self.run.conditions[*condition].facts.extend(warmed.facts.clone());
+                self.run.warnings.extend(warmed.warnings.clone());
+            }
+            Event::Measured { benchmark, block, readings, .. } => readings.iter().for_each(|taken| self.take(*benchmark, *block, taken)),
+            Event::Failed { benchmark, condition, message } => self.fail(*benchmark, *condition, message),
+        }
+    }
+
+    fn take(&mut self, benchmark: usize, block: u32, Taken { condition, at, reading }: &Taken) {
+        let tally = &self.tally.benchmarks[benchmark];
+        let (name, condition_name) = (self.plan.benchmarks[benchmark].name(), &self.plan.conditions[*condition].name);
+        let metrics = tally.cells[*condition].warmed.iter().flat_map(|warmed| &warmed.metrics);
+        for (place, (metric, value)) in metrics.zip(&reading.values).enumerate() {
+            let Some(value) = value.filter(|value| value.is_finite()) else { continue };
+            let series = self.series.entry((benchmark, place, *condition)).or_insert_with(|| {
+                // Pinning changes times, so two runs that were placed differently should say so.
+                let placement = describe(self.plan.pin.as_ref().unwrap_or(&tally.placement()));
+                self.run.conditions[*condition].facts.insert(format!("CPUs for {name}"), placement);
+                Series { condition: condition_name.clone(), benchmark: name.to_owned(), metric: metric.clone(), basis: self.plan.traits.basis, samples: Vec::new() }
+            });
+            let at = Some((at * 1e6).round() / 1e6);
+            series.samples.push(Sample { value, replicate: block, block: Some(block), boot: self.boot_of[*condition], work: Some(reading.work), at });
+        }
+        self.run.attachments.extend(reading.attachments.iter().map(|content| Attachment {
+            condition: condition_name.clone(),
+            benchmark: name.to_owned(),
+            replicate: block,
+            work: reading.work,
+            content: content.clone(),
+        }));
+        self.run.warnings.extend(reading.warnings.clone());
+    }
+
+    fn note_what_is_missing(&mut self, stop: Stop) {
+        for (place, condition) in self.tally.conditions.iter().enumerate() {
+            if let Some(reason) = condition.unbootable {
+                self.fail(None, Some(place), reason);
+            }
+        }
+        for (place, benchmark) in self.tally.benchmarks.iter().enumerate() {
+            let sides_measured = benchmark.cells.iter().filter(|cell| cell.next_block > 0).count();
+            if stop == Stop::TimeLimit && !benchmark.failed && sides_measured < self.plan.conditions.len().min(2) {
+                self.fail(Some(place), None, "the time limit came before its first replicate was in: raise --max-time");
+            }
+        }
+    }
+
+    fn fail(&mut self, benchmark: Option<usize>, condition: Option<usize>, message: &str) {
+        self.run.failures.push(Failure {
+            condition: condition.map(|place| self.plan.conditions[place].name.clone()),
+            benchmark: benchmark.map(|place| self.plan.benchmarks[place].name().to_owned()),
+            message: message.to_owned(),
+        });
+    }
+}
+
+fn describe(pin: &Pin) -> String {
+    match pin {
+        Pin::OneCpu => "one".to_owned(),
+        Pin::Anywhere => "all".to_owned(),
+        Pin::Cpus(cpus) => cpus.iter().map(usize::to_string).collect::<Vec<_>>().join(","),
+    }
+}

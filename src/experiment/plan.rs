@@ -1,0 +1,152 @@
+//! Everything about an experiment that is settled before it measures.
+
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use crate::model::benchmark::{Benchmark, Pin};
+use crate::model::condition::Condition;
+use crate::model::host::Host;
+use crate::model::results::Ladder;
+use crate::model::warning::Warning;
+use crate::rig::{Kind, RigChoice, Traits};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Plan {
+    pub id: String,
+    pub arguments: Vec<String>,
+    pub started: SystemTime,
+    pub label: Option<String>,
+    /// Where the user's command runs.
+    pub folder: PathBuf,
+    pub output: PathBuf,
+    pub replace_output: bool,
+    pub host: Host,
+    pub rig: RigChoice,
+    pub traits: Traits,
+    /// The first is the baseline.
+    pub conditions: Vec<Condition>,
+    /// With a ladder, each later condition meets the first in a stage of its own.
+    pub ladder: Option<Ladder>,
+    pub benchmarks: Vec<Benchmark>,
+    pub seed: u64,
+    /// Absent to let the warm-up decide.
+    pub pin: Option<Pin>,
+    pub stopping: Stopping,
+    pub threshold_pct: f64,
+    pub profile_hz: Option<u32>,
+    pub notes: Vec<Warning>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stopping {
+    pub goal: Goal,
+    /// Replicates to take before stopping on precision, or at a limit that stretches.
+    pub least: u32,
+    pub limit: TimeLimit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Goal {
+    /// Half the width of each main interval, as a fraction.
+    Precision(f64),
+    Replicates(u32),
+}
+
+/// In seconds.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum TimeLimit {
+    /// Set by the user: it cuts even a running sample short.
+    Firm(f64),
+    /// Follows from the plan: it stretches until the least replicates are in.
+    Stretching(f64),
+}
+
+impl TimeLimit {
+    pub fn seconds(self) -> f64 {
+        let (Self::Firm(seconds) | Self::Stretching(seconds)) = self;
+        seconds
+    }
+}
+
+/// What the user asked for, where they asked.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Wishes {
+    pub precision: Option<f64>,
+    pub replicates: Option<u32>,
+    pub max_seconds: Option<f64>,
+}
+
+/// With fewer pairs, stopping on precision loses coverage.
+pub const LEAST_PAIRS: u32 = 10;
+const DEFAULT_PRECISION: f64 = 0.01;
+const ROUNDS: u32 = 30;
+const LEAST_ROUNDS: u32 = 5;
+const BOOTS: u32 = 3;
+/// Holm's correction over a large table needs more degrees of freedom.
+const BOOTS_FOR_LARGE_TABLES: u32 = 6;
+const LARGE_TABLE_ROWS: usize = 10;
+
+impl Plan {
+    /// The conditions that take turns together, stage by stage.
+    pub fn stages(&self) -> Vec<Vec<usize>> {
+        match self.ladder {
+            Some(_) => (1..self.conditions.len()).map(|rung| vec![0, rung]).collect(),
+            None => vec![(0..self.conditions.len()).collect()],
+        }
+    }
+
+    /// The boots needed if nothing fails or stops early.
+    pub fn most_boots(&self) -> u32 {
+        let visits = self.stages().concat().len() as u32;
+        if self.traits.boots { visits.saturating_mul(self.stopping.least) } else { 0 }
+    }
+
+    /// How long one boot should measure `benchmark` for. A boot is dear, so it does not stop at one process.
+    pub fn seconds_in_a_boot(&self, benchmark: &Benchmark) -> f64 {
+        let least = if matches!(benchmark, Benchmark::Probe(_)) { 0.4 } else { 2.0 };
+        let share_of_boot = self.traits.seconds_to_enter / 10.0 / self.benchmarks.len() as f64;
+        if self.traits.boots { share_of_boot.max(least) } else { 0.0 }
+    }
+
+    /// Fills in the stopping rule from the rest of the plan.
+    pub fn settle_stopping(&mut self, wishes: Wishes) {
+        let rows = self.benchmarks.len() * if self.ladder.is_some() { 1 } else { self.conditions.len() - 1 };
+        let boots = if rows >= LARGE_TABLE_ROWS { BOOTS_FOR_LARGE_TABLES } else { BOOTS };
+        let (goal, least) = match (wishes.replicates.or(self.traits.boots.then_some(boots)), wishes.precision) {
+            (Some(count), _) => (Goal::Replicates(count), count),
+            (None, None) if self.conditions.len() == 1 => (Goal::Replicates(ROUNDS), LEAST_ROUNDS),
+            (None, precision) => (Goal::Precision(precision.unwrap_or(DEFAULT_PRECISION)), LEAST_PAIRS),
+        };
+        (self.stopping.goal, self.stopping.least) = (goal, least);
+        self.stopping.limit = wishes.max_seconds.map_or_else(|| TimeLimit::Stretching(self.likely_seconds()), TimeLimit::Firm);
+    }
+
+    /// The time that this plan deserves, before anything is known of its benchmarks' speed.
+    pub fn likely_seconds(&self) -> f64 {
+        const LEAST_SECONDS: f64 = 5.0;
+        const MOST_SECONDS: f64 = 240.0;
+        if self.traits.boots {
+            // Setting up and warming take about as long again as measuring.
+            let measuring: f64 = self.benchmarks.iter().map(|benchmark| 2.0 * self.seconds_in_a_boot(benchmark)).sum();
+            let boot_back = if self.traits.kind == Kind::EndsProcess { self.traits.seconds_to_enter } else { 0.0 };
+            return f64::from(self.most_boots()) * (self.traits.seconds_to_enter + measuring) + boot_back;
+        }
+        let deserved = |benchmark: &Benchmark| match benchmark {
+            Benchmark::Probe(_) => 0.4,
+            Benchmark::Command(_) => 20.0,
+            Benchmark::Workload(_) => 60.0,
+        };
+        let for_two: f64 = self.benchmarks.iter().map(deserved).sum();
+        for_two.clamp(LEAST_SECONDS, MOST_SECONDS) * (self.conditions.len() as f64 / 2.0).max(1.0)
+    }
+}
+
+impl Default for Stopping {
+    fn default() -> Self {
+        Self { goal: Goal::Precision(DEFAULT_PRECISION), least: LEAST_PAIRS, limit: TimeLimit::Stretching(0.0) }
+    }
+}

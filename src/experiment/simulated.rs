@@ -1,0 +1,188 @@
+//! A rig of any kind with a simulated machine behind it, whose true costs are known.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::time::{Instant, SystemTime};
+
+use anyhow::Result;
+
+use super::driver::{Driver, Ending};
+use super::journal::Entry;
+use super::outcome;
+use super::plan::{Plan, Stopping, Wishes};
+use crate::bench::{Reading, Warmed};
+use crate::model::benchmark::Benchmark;
+use crate::model::condition::Condition;
+use crate::model::host::Host;
+use crate::model::results::{Basis, Better, Metric, Results};
+use crate::model::warning::Warning;
+use crate::rig::{Kind, NotEntered, Rig, RigChoice, Session, Traits, Verified, Visit};
+use crate::stats::simulation::Noise;
+use crate::worker::{Fault, Reply, Request};
+
+const SECONDS_PER_SAMPLE: f64 = 0.001;
+pub const SECONDS_PER_BOOT: f64 = 10.0;
+
+/// A condition with this word never comes up.
+pub const UNBOOTABLE: &str = "unbootable";
+/// A word that changes nothing.
+pub const IDLE: &str = "idle";
+/// A benchmark of this name fails.
+pub const BROKEN: &str = "broken";
+
+/// Standard deviations of log time, and the chance that a sample is hit by a long delay.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Weather {
+    /// A step of the machine's random walk, taken at every sample.
+    pub drift: f64,
+    /// An offset that lasts for a process, and another that lasts for a session.
+    pub per_process: f64,
+    pub per_boot: f64,
+    pub per_sample: f64,
+    pub spike_chance: f64,
+}
+
+pub struct Machine {
+    pub weather: Weather,
+    pub samples_per_start: u32,
+    /// The condition of every sample so far.
+    pub sampled: Vec<String>,
+    /// The departure whose boot the machine is in. `None` after a power cut.
+    pub boot: Option<u32>,
+    true_time: Box<dyn Fn(&Condition) -> f64>,
+    noise: Noise,
+    level: f64,
+    seconds: f64,
+}
+
+#[derive(Clone)]
+pub struct SimulatedRig {
+    pub machine: Rc<RefCell<Machine>>,
+    kind: Kind,
+    boots: bool,
+}
+
+impl SimulatedRig {
+    pub fn new(kind: Kind, boots: bool, seed: u64, true_time: impl Fn(&Condition) -> f64 + 'static) -> Self {
+        let machine = Machine { weather: Weather::default(), samples_per_start: 2, sampled: Vec::new(), boot: None, true_time: Box::new(true_time), noise: Noise::new(seed), level: 0.0, seconds: 0.0 };
+        Self { machine: Rc::new(RefCell::new(machine)), kind, boots }
+    }
+
+    pub fn plan(&self, conditions: &[&str], benchmarks: &[&str], wishes: Wishes) -> Plan {
+        let mut plan = Plan {
+            id: "simulated".into(),
+            arguments: Vec::new(),
+            started: SystemTime::UNIX_EPOCH,
+            label: None,
+            folder: "/".into(),
+            output: "/dev/null".into(),
+            replace_output: false,
+            host: Host::default(),
+            rig: RigChoice::Process,
+            traits: self.traits(),
+            conditions: Condition::parse_all(conditions).unwrap(),
+            ladder: None,
+            benchmarks: benchmarks.iter().map(|name| Benchmark::Probe((*name).to_owned())).collect(),
+            seed: self.machine.borrow_mut().noise.normal().to_bits(),
+            pin: None,
+            stopping: Stopping::default(),
+            threshold_pct: 2.0,
+            profile_hz: None,
+            notes: Vec::new(),
+        };
+        plan.settle_stopping(wishes);
+        plan
+    }
+
+    pub fn clock(&self) -> impl Fn() -> f64 + use<> {
+        let machine = Rc::clone(&self.machine);
+        move || machine.borrow().seconds
+    }
+
+    /// Runs `plan` to its end, with a new driver after each departure.
+    pub fn run(&self, plan: &Plan) -> Results {
+        let mut journal: Vec<Entry> = Vec::new();
+        loop {
+            if let Ending::Finished(stop) = Driver::new(plan, &mut journal, &mut self.clone(), &self.clock()).run(&mut |_| {}).unwrap() {
+                return outcome::results(plan, &journal, stop);
+            }
+        }
+    }
+}
+
+impl Rig for SimulatedRig {
+    fn traits(&self) -> Traits {
+        let seconds_to_enter = if self.boots { SECONDS_PER_BOOT } else { 0.0 };
+        Traits { name: "simulated".into(), kind: self.kind, boots: self.boots, basis: Basis::Measured, seconds_to_enter }
+    }
+
+    fn accept(&mut self, _conditions: &[Condition]) -> Result<Vec<Warning>> {
+        Ok(Vec::new())
+    }
+
+    fn depart(&mut self, visit: Visit) -> Result<()> {
+        let mut machine = self.machine.borrow_mut();
+        machine.seconds += SECONDS_PER_BOOT;
+        machine.boot = (visit.conditions[0].words != [UNBOOTABLE]).then_some(visit.number);
+        Ok(())
+    }
+
+    fn enter(&mut self, visit: Visit) -> Result<Vec<Box<dyn Session>>, NotEntered> {
+        assert!(self.kind == Kind::SideBySide || visit.conditions.len() == 1);
+        if self.kind == Kind::EndsProcess && self.machine.borrow().boot != Some(visit.number) {
+            return Err(NotEntered::Elsewhere);
+        }
+        let session = |condition: &&Condition| -> Box<dyn Session> {
+            let mut machine = self.machine.borrow_mut();
+            let effective: Vec<_> = condition.words.iter().filter(|word| *word != IDLE).collect();
+            Box::new(SimulatedSession {
+                machine: Rc::clone(&self.machine),
+                condition: (*condition).clone(),
+                verified: Verified { fingerprint: format!("{effective:?}"), ..Verified::default() },
+                boot_offset: machine.weather.per_boot * machine.noise.normal(),
+                process_offset: None,
+                seconds_per_sample: if self.boots { 100.0 * SECONDS_PER_SAMPLE } else { SECONDS_PER_SAMPLE },
+            })
+        };
+        Ok(visit.conditions.iter().map(session).collect())
+    }
+}
+
+struct SimulatedSession {
+    machine: Rc<RefCell<Machine>>,
+    condition: Condition,
+    verified: Verified,
+    boot_offset: f64,
+    process_offset: Option<f64>,
+    seconds_per_sample: f64,
+}
+
+impl Session for SimulatedSession {
+    fn verified(&self) -> &Verified {
+        &self.verified
+    }
+
+    fn call(&mut self, request: &Request, _deadline: Option<Instant>) -> Result<Reply, Fault> {
+        let machine = &mut *self.machine.borrow_mut();
+        let weather = machine.weather;
+        match request {
+            Request::SetUp(_, benchmark) if benchmark.name() == BROKEN => return Err(Fault::Refused("it broke".into())),
+            Request::SetUp(..) => {
+                let metrics = vec![Metric::new("time", "ns", Better::Lower)];
+                return Ok(Reply::Warmed(Warmed { metrics, samples_per_start: machine.samples_per_start, ..Warmed::default() }));
+            }
+            Request::Start(..) => self.process_offset = Some(weather.per_process * machine.noise.normal()),
+            Request::Sample(_) => {
+                machine.seconds += self.seconds_per_sample;
+                machine.level = 0.999 * machine.level + weather.drift * machine.noise.normal();
+                machine.sampled.push(self.condition.name.clone());
+                let offsets = machine.level + self.boot_offset + self.process_offset.expect("sampled without a start");
+                let factor = (offsets + weather.per_sample * machine.noise.normal()).exp() * (1.0 + machine.noise.spike(weather.spike_chance, 0.3));
+                let values = vec![Some((machine.true_time)(&self.condition) * factor)];
+                return Ok(Reply::Reading(Reading { values, work: 1.0, ..Reading::default() }));
+            }
+            Request::Stop(_) | Request::TearDown(_) | Request::Close => self.process_offset = None,
+        }
+        Ok(Reply::Done)
+    }
+}

@@ -1,0 +1,190 @@
+//! Journals on disk: a header line with the plan, then one entry a line.
+//!
+//! The process that drives an experiment holds a lock on its journal. A kill or a power cut can
+//! tear only the last line, which is dropped on reading.
+
+use std::fs::{self, File, OpenOptions};
+use std::io::{Read, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+use super::journal::{Entry, Event, Journal};
+use super::plan::Plan;
+use crate::sys::file;
+
+const FORMAT: &str = "spectax-journal";
+const VERSION: u32 = 1;
+const EXTENSION: &str = "journal";
+
+#[derive(Serialize, Deserialize)]
+struct Header<P> {
+    format: String,
+    version: u32,
+    plan: P,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Line<E> {
+    Entry(E),
+    /// The process that took the lock, for `abort` to signal.
+    Driver { driver: u32 },
+}
+
+/// A journal as read, without taking it over.
+pub struct Stored {
+    pub path: PathBuf,
+    pub plan: Plan,
+    pub entries: Vec<Entry>,
+    /// The process that is driving the experiment now.
+    pub driver: Option<u32>,
+    whole_length: u64,
+}
+
+/// A journal that this process holds and may add to.
+pub struct JournalFile {
+    pub path: PathBuf,
+    file: File,
+    entries: Vec<Entry>,
+    /// Flushing to the disk disturbs timings, so it is done only where the machine may go down.
+    durable: bool,
+}
+
+/// This user's folder for journals and for results that were given no `-o`.
+pub fn state_folder() -> Result<PathBuf> {
+    let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let usual = absolute("XDG_STATE_HOME").or_else(|| Some(absolute("HOME")?.join(".local/state"))).map(|state| state.join("spectax"));
+    let user = rustix::process::geteuid().as_raw();
+    let is_ours = |folder: &PathBuf| {
+        // Under sudo, HOME may still be another user's, who could not use a folder that root made.
+        let in_own_tree = folder.ancestors().find_map(|above| above.metadata().ok()).is_some_and(|found| [user, 0].contains(&found.uid()));
+        in_own_tree
+            && fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).is_ok()
+            && folder.symlink_metadata().is_ok_and(|found| found.uid() == user)
+            && rustix::fs::access(folder, rustix::fs::Access::WRITE_OK).is_ok()
+    };
+    let for_the_homeless = PathBuf::from(format!("/var/tmp/spectax-{user}"));
+    usual.into_iter().chain([for_the_homeless]).find(is_ours).context("there is no folder to keep results in: set XDG_STATE_HOME to one that you own")
+}
+
+/// The journals in `folder`, oldest first.
+pub fn journals_in(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
+    let mut paths: Vec<PathBuf> = paths.filter(|path| path.extension().is_some_and(|extension| extension == EXTENSION)).collect();
+    paths.sort_by_cached_key(|path| path.metadata().and_then(|found| found.modified()).ok());
+    paths
+}
+
+impl Stored {
+    pub fn read(path: &Path) -> Result<Self> {
+        let read = || {
+            let mut file = File::open(path)?;
+            let is_driven = file.try_lock_shared().is_err();
+            let mut stored = Self::parse(path, &mut file)?;
+            stored.driver = stored.driver.filter(|_| is_driven);
+            anyhow::Ok(stored)
+        };
+        read().with_context(|| format!("cannot read the journal {}", path.display()))
+    }
+
+    fn parse(path: &Path, file: &mut File) -> Result<Self> {
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes)?;
+        let mut lines = bytes.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n"));
+        let first = lines.next().unwrap_or_default();
+        let header: Header<serde_json::Value> = serde_json::from_slice(first).context("its first line is damaged; delete the file")?;
+        ensure!(header.format == FORMAT && header.version <= VERSION, "it is from a newer spectax: upgrade");
+        let plan: Plan = serde_json::from_value(header.plan)?;
+        let mut stored = Self { path: path.to_owned(), plan, entries: Vec::new(), driver: None, whole_length: first.len() as u64 };
+        while let Some(line) = lines.next() {
+            match serde_json::from_slice::<Line<Entry>>(line) {
+                Ok(Line::Entry(entry)) if stored.is_in_plan(&entry.event) => stored.entries.push(entry),
+                Ok(Line::Driver { driver }) => stored.driver = Some(driver),
+                Err(_) if lines.next().is_none() => break,
+                _ => bail!("it is damaged after entry {}; delete the file", stored.entries.len()),
+            }
+            stored.whole_length += line.len() as u64;
+        }
+        Ok(stored)
+    }
+
+    fn is_in_plan(&self, event: &Event) -> bool {
+        let (benchmark, condition) = match event {
+            Event::Missed => (None, None),
+            Event::Departed(departure) => (None, Some(departure.condition)),
+            Event::Entered { condition, .. } => (None, Some(*condition)),
+            Event::Warmed { benchmark, condition, .. } => (Some(*benchmark), Some(*condition)),
+            Event::Measured { benchmark, readings, .. } => (Some(*benchmark), readings.iter().map(|taken| taken.condition).max()),
+            Event::Failed { benchmark, condition, .. } => (*benchmark, *condition),
+        };
+        benchmark.unwrap_or(0) < self.plan.benchmarks.len() && condition.unwrap_or(0) < self.plan.conditions.len()
+    }
+}
+
+impl JournalFile {
+    pub fn create(folder: &Path, plan: &Plan) -> Result<Self> {
+        let path = folder.join(&plan.id).with_extension(EXTENSION);
+        let create = || {
+            let file = OpenOptions::new().append(true).create_new(true).mode(0o600).open(&path)?;
+            file.lock()?;
+            let mut journal = Self { path: path.clone(), file, entries: Vec::new(), durable: is_durable(plan) };
+            journal.write(&Header { format: FORMAT.to_owned(), version: VERSION, plan })?;
+            journal.write(&Line::<()>::Driver { driver: std::process::id() })?;
+            if journal.durable {
+                file::sync_folder(folder);
+            }
+            anyhow::Ok(journal)
+        };
+        create().inspect_err(|_| drop(fs::remove_file(&path))).with_context(|| format!("cannot start the journal {}", path.display()))
+    }
+
+    /// Waits until no other process holds the journal, then takes it over.
+    pub fn take_over(path: &Path) -> Result<(Plan, Self)> {
+        let open = || {
+            let mut file = OpenOptions::new().read(true).append(true).open(path)?;
+            file.lock()?;
+            ensure!(file.metadata()?.nlink() > 0, "the experiment has just ended");
+            let Stored { plan, entries, whole_length, .. } = Stored::parse(path, &mut file)?;
+            file.set_len(whole_length)?;
+            let mut journal = Self { path: path.to_owned(), file, entries, durable: is_durable(&plan) };
+            journal.write(&Line::<()>::Driver { driver: std::process::id() })?;
+            Ok((plan, journal))
+        };
+        open().with_context(|| format!("cannot open the journal {}", path.display()))
+    }
+
+    pub fn remove(self) {
+        let _ = fs::remove_file(&self.path);
+        if let Some(folder) = self.path.parent().filter(|_| self.durable) {
+            file::sync_folder(folder);
+        }
+    }
+
+    fn write(&mut self, line: &impl Serialize) -> Result<()> {
+        self.file.write_all((serde_json::to_string(line)? + "\n").as_bytes())?;
+        if self.durable {
+            self.file.sync_data()?;
+        }
+        Ok(())
+    }
+}
+
+fn is_durable(plan: &Plan) -> bool {
+    plan.traits.kind == crate::rig::Kind::EndsProcess
+}
+
+impl Journal for JournalFile {
+    fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    fn append(&mut self, entry: Entry) -> Result<()> {
+        let written = self.write(&entry);
+        // Even with the disk full, the results may still be printed, or saved elsewhere.
+        self.entries.push(entry);
+        written.with_context(|| format!("cannot write the journal {}", self.path.display()))
+    }
+}

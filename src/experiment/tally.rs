@@ -1,0 +1,128 @@
+//! The journal, summed up for the planner.
+
+use super::journal::{Departure, Entry, Event, Taken};
+use super::plan::Plan;
+use crate::bench::Warmed;
+use crate::model::benchmark::Pin;
+use crate::stats::ratio::Pairs;
+use crate::stats::summary::mean;
+
+/// A visit is tried again after a power cut, but never in a loop.
+const MOST_MISSES_IN_A_ROW: u32 = 2;
+
+#[derive(Clone, Debug)]
+pub struct Tally {
+    pub benchmarks: Vec<BenchmarkTally>,
+    pub conditions: Vec<ConditionTally>,
+    /// The boot that the machine should now be in.
+    pub departure: Option<Departure>,
+    pub departures: u32,
+    pub given_up: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct BenchmarkTally {
+    /// One for each condition.
+    pub cells: Vec<Cell>,
+    pub failed: bool,
+    pub seconds_spent: f64,
+    /// What the last turn took, for each condition in it.
+    pub seconds_per_side: f64,
+    /// From the first warm-up, so that every side is placed alike.
+    pub pin: Option<Pin>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Cell {
+    pub next_block: u32,
+    pub warmed: Option<Warmed>,
+    /// The main metric, paired with the first condition's. For that one itself, paired with 1.
+    pub pairs: Pairs,
+    last_mean: f64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ConditionTally {
+    pub fingerprint: Option<String>,
+    /// Why the condition is skipped, if it is.
+    pub unbootable: Option<&'static str>,
+    misses_in_a_row: u32,
+}
+
+impl Tally {
+    pub fn of(plan: &Plan, entries: &[Entry]) -> Self {
+        let benchmark = BenchmarkTally { cells: vec![Cell::default(); plan.conditions.len()], ..BenchmarkTally::default() };
+        let mut tally = Self {
+            benchmarks: vec![benchmark; plan.benchmarks.len()],
+            conditions: vec![ConditionTally::default(); plan.conditions.len()],
+            departure: None,
+            departures: 0,
+            given_up: false,
+        };
+        entries.iter().for_each(|entry| tally.absorb(&entry.event));
+        tally
+    }
+
+    pub fn absorb(&mut self, event: &Event) {
+        match event {
+            Event::Departed(departure) => (self.departure, self.departures) = (Some(*departure), departure.number),
+            Event::Missed => {
+                if let Some(departure) = self.departure.take() {
+                    self.conditions[departure.condition].miss();
+                }
+            }
+            Event::Entered { condition, verified } => {
+                if let Some(verified) = verified {
+                    self.conditions[*condition].fingerprint = Some(verified.fingerprint.clone());
+                }
+            }
+            Event::Warmed { benchmark, condition, warmed } => self.benchmarks[*benchmark].cells[*condition].warmed = Some(warmed.clone()),
+            Event::Measured { benchmark, block, seconds, readings } => {
+                self.benchmarks[*benchmark].measure(*block, *seconds, readings);
+                readings.iter().for_each(|taken| self.conditions[taken.condition].misses_in_a_row = 0);
+            }
+            Event::Failed { benchmark: Some(benchmark), .. } => self.benchmarks[*benchmark].failed = true,
+            Event::Failed { benchmark: None, .. } => self.given_up = true,
+        }
+    }
+}
+
+impl ConditionTally {
+    fn miss(&mut self) {
+        self.misses_in_a_row += 1;
+        if self.fingerprint.is_none() {
+            self.unbootable = Some("the machine did not come up under it, so it was skipped");
+        } else if self.misses_in_a_row >= MOST_MISSES_IN_A_ROW {
+            self.unbootable = Some("the machine went down twice in a row under it, so it was skipped from then on");
+        }
+    }
+}
+
+impl BenchmarkTally {
+    /// One CPU, unless a warm-up kept several busy.
+    pub fn placement(&self) -> Pin {
+        let is_parallel = self.cells.iter().filter_map(|cell| cell.warmed.as_ref()).any(|warmed| warmed.parallel);
+        self.pin.clone().unwrap_or(if is_parallel { Pin::Anywhere } else { Pin::OneCpu })
+    }
+
+    fn measure(&mut self, block: u32, seconds: f64, readings: &[Taken]) {
+        self.pin = Some(self.placement());
+        let mut fresh = Vec::new();
+        for (condition, cell) in self.cells.iter_mut().enumerate() {
+            let own = readings.iter().filter(|taken| taken.condition == condition);
+            if let Some(mean) = mean(&own.filter_map(|taken| *taken.reading.values.first()?).collect::<Vec<_>>()) {
+                (cell.next_block, cell.last_mean) = (block + 1, mean);
+                fresh.push(condition);
+            }
+        }
+        let (baseline_block, baseline_mean) = (self.cells[0].next_block, self.cells[0].last_mean);
+        for (condition, cell) in self.cells.iter_mut().enumerate() {
+            let completes_a_pair = cell.next_block == block + 1 && baseline_block == block + 1;
+            if completes_a_pair && (fresh.contains(&condition) || fresh.contains(&0)) {
+                cell.pairs.add(if condition == 0 { 1.0 } else { baseline_mean }, cell.last_mean);
+            }
+        }
+        self.seconds_spent += seconds;
+        self.seconds_per_side = seconds / fresh.len().max(1) as f64;
+    }
+}
