@@ -1,14 +1,50 @@
 //! The flags of workloads.
 
-use anyhow::Result;
+use std::net::IpAddr;
 
-use crate::bench::workload::Options;
+use anyhow::{Context, Result, ensure};
+
+use crate::bench::workload::{Assignment, Options};
+use crate::model::workload::RemoteLoad;
 
 #[derive(Clone, Debug, Default, clap::Args)]
-pub struct WorkloadFlags {}
+pub struct WorkloadFlags {
+    /// Set a parameter of every workload that has it, or with WORKLOAD.NAME of one
+    #[arg(long, value_name = "NAME=VALUE", help_heading = "Workloads")]
+    set: Vec<String>,
+
+    /// Run load generators on another machine, over ssh: HOST, USER@HOST or ssh://USER@HOST:PORT
+    #[arg(long, value_name = "DESTINATION", requires = "listen", help_heading = "Workloads")]
+    load_from: Option<String>,
+
+    /// The IP address on which servers listen for --load-from, instead of loopback
+    #[arg(long, value_name = "ADDRESS", requires = "load_from", help_heading = "Workloads")]
+    listen: Option<IpAddr>,
+}
 
 impl WorkloadFlags {
     pub fn options(&self) -> Result<Options> {
-        Ok(Options {})
+        Ok(Options {
+            assignments: self.set.iter().map(|text| assignment(text)).collect::<Result<_>>()?,
+            remote: self.load_from.as_deref().zip(self.listen).map(remote_load).transpose()?,
+        })
     }
+}
+
+fn assignment(text: &str) -> Result<Assignment> {
+    let (target, value) =
+        text.split_once('=').with_context(|| format!("--set {text} has no value: write {text}=VALUE"))?;
+    Ok(Assignment { target: target.to_owned(), value: value.to_owned() })
+}
+
+fn remote_load((destination, listen): (&str, IpAddr)) -> Result<RemoteLoad> {
+    ensure!(
+        !destination.is_empty() && !destination.starts_with('-') && !destination.contains(char::is_whitespace),
+        "--load-from takes one ssh destination, not `{destination}`: put options in ~/.ssh/config"
+    );
+    ensure!(
+        !listen.to_canonical().is_unspecified() && !listen.is_multicast(),
+        "--listen takes the one address at which {destination} reaches this machine, not {listen}"
+    );
+    Ok(RemoteLoad { destination: destination.to_owned(), listen })
 }

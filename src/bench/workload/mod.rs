@@ -1,41 +1,44 @@
 //! Workloads: real applications, described in TOML.
+//!
+//! `select` turns files and flags into cases on the user's side. In a worker, `runner` measures
+//! one case in a `site`, with a `server` if it has one.
 
-use std::path::PathBuf;
+mod job;
+mod placement;
+mod port;
+mod process;
+mod programs;
+mod reading;
+mod runner;
+mod select;
+mod server;
+mod site;
+mod tool;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
-use super::catalog::Entry;
+pub use self::select::{Assignment, Options, Source, entries, load};
+pub use self::tool::serve as serve_tool;
 use super::{Bench, Setting};
+use crate::model::benchmark::Benchmark;
+use crate::model::warning::Warning;
 use crate::model::workload::WorkloadCase;
 
 pub const GROUP: &str = "apps";
 pub const ROLE: &str = "__tool";
 
-pub enum Source {
-    /// The name of an entry.
-    BuiltIn(String),
-    File(PathBuf),
+pub fn set_up(case: &WorkloadCase, setting: &Setting) -> Result<Box<dyn Bench>> {
+    Ok(Box::new(runner::Runner::new(case, setting)?))
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Options {}
-
-pub fn entries() -> Vec<Entry> {
-    Vec::new()
-}
-
-pub fn load(sources: &[Source], _options: &Options) -> Result<Vec<WorkloadCase>> {
-    if !sources.is_empty() {
-        bail!("there are no workloads");
-    }
-    Ok(Vec::new())
-}
-
-pub fn set_up(case: &WorkloadCase, _setting: &Setting) -> Result<Box<dyn Bench>> {
-    bail!("there is no workload `{}`", case.name)
-}
-
-/// The small tools that built-in workloads call.
-pub fn serve_tool(_arguments: &[String]) -> Result<()> {
-    bail!("there are no tools")
+/// What to say when conditions cover the whole machine, as those of every rig but `process` do.
+pub fn machine_wide_warning(benchmarks: &[Benchmark]) -> Option<Warning> {
+    let loaded_from_here = |benchmark: &&Benchmark| matches!(benchmark, Benchmark::Workload(case) if case.server.is_some() && !placement::is_loaded_from_afar(case));
+    let names: Vec<&str> = benchmarks.iter().filter(loaded_from_here).map(Benchmark::name).collect();
+    let message = format!(
+        "the load generator of {} shares the condition, which covers the whole machine: the cost is that of \
+         client and server together (--load-from moves the client to another machine)",
+        names.join(", ")
+    );
+    (!names.is_empty()).then(|| Warning::new("load-shares-condition", message))
 }

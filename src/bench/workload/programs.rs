@@ -1,0 +1,91 @@
+//! Finds the programs that a workload needs.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use wildmatch::WildMatch;
+
+use crate::formats::workload::template;
+use crate::model::workload::{Measure, Requirement, Setup};
+use crate::sys::file::find_program;
+
+/// Servers live here, off an ordinary user's `PATH`.
+const SYSTEM_FOLDERS: [&str; 3] = ["/usr/local/sbin", "/usr/sbin", "/sbin"];
+
+fn folders(setup: &Setup) -> Vec<PathBuf> {
+    let inherited = std::env::var_os("PATH").unwrap_or_else(|| "/usr/local/bin:/usr/bin:/bin".into());
+    // Commands run in another folder, where a relative entry would mean something else.
+    let inherited = std::env::split_paths(&inherited).flat_map(std::path::absolute);
+    inherited
+        .chain(setup.path.iter().flat_map(|pattern| expand(pattern)))
+        .chain(SYSTEM_FOLDERS.map(Into::into))
+        .collect()
+}
+
+/// The `PATH` of a workload's commands.
+pub fn search_path(setup: &Setup) -> OsString {
+    let folders: Vec<OsString> = folders(setup).into_iter().map(Into::into).collect();
+    folders.join(":".as_ref())
+}
+
+/// The folders that a pattern such as `/usr/lib/postgresql/*/bin` means, highest version first.
+fn expand(pattern: &str) -> Vec<PathBuf> {
+    let Some(star) = pattern.find('*') else { return vec![pattern.into()] };
+    let (parent, rest) = pattern.split_at(pattern[..star].rfind('/').map_or(0, |slash| slash + 1));
+    let (component, below) = rest.split_once('/').unwrap_or((rest, ""));
+    let entries = std::fs::read_dir(parent).into_iter().flatten().flatten();
+    let mut names: Vec<String> = entries.flat_map(|entry| entry.file_name().into_string()).collect();
+    names.retain(|name| WildMatch::new(component).matches(name));
+    names.sort_by_key(|name| Vec::from_iter(name.split(|c: char| !c.is_ascii_digit()).flat_map(str::parse::<u64>)));
+    names.iter().rev().map(|name| [parent, name, below].iter().collect()).collect()
+}
+
+pub fn is_load_generator(required: &Requirement, measure: &Measure) -> bool {
+    template::first_program(&measure.command) == Some(&required.program)
+}
+
+/// The missing programs, and the line that installs them.
+pub fn lacks(setup: &Setup, measure: &Measure, remote_load: bool) -> Option<String> {
+    let folders = folders(setup);
+    let is_here =
+        |program: &str| folders.iter().any(|folder| find_program(&folder.join(program).to_string_lossy()).is_some());
+    let ssh = Requirement { program: "ssh".into(), package: Some("openssh-client".into()), version: None };
+    let needed = setup.requires.iter().filter(|required| !(remote_load && is_load_generator(required, measure)));
+    let missing: Vec<&Requirement> =
+        needed.chain(remote_load.then_some(&ssh)).filter(|required| !is_here(&required.program)).collect();
+    let programs: Vec<&str> = missing.iter().map(|required| required.program.as_str()).collect();
+    let mut packages: Vec<&str> = missing.iter().filter_map(|required| required.package.as_deref()).collect();
+    packages.dedup();
+    let install = if packages.is_empty() { String::new() } else { format!(" (apt install {})", packages.join(" ")) };
+    (!missing.is_empty()).then(|| programs.join(", ") + &install)
+}
+
+/// The line of a program's output that holds its version.
+pub fn version_in(output: &str) -> Option<&str> {
+    let has_number = |line: &&str| line.contains(|c: char| c.is_ascii_digit());
+    let is_dotted = |three: &[u8]| three[0].is_ascii_digit() && three[1] == b'.' && three[2].is_ascii_digit();
+    let dotted = output.lines().find(|line| line.as_bytes().windows(3).any(is_dotted));
+    let line = dotted.or_else(|| output.lines().find(has_number))?;
+    line.split("Copyright").next().map(str::trim)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_highest_version_is_searched_first() {
+        let root = tempfile::tempdir().unwrap();
+        for folder in ["db-9.6", "db-15", "other"] {
+            std::fs::create_dir(root.path().join(folder)).unwrap();
+        }
+        let found = expand(&format!("{}/db-*/bin", root.path().display()));
+        assert_eq!(found, ["db-15/bin", "db-9.6/bin"].map(|folder| root.path().join(folder)));
+    }
+
+    #[test]
+    fn the_version_is_found_among_other_lines() {
+        assert_eq!(version_in("Picked up -Xmx1g\nload 4.1.0 [epoll] Copyright 2012\n"), Some("load 4.1.0 [epoll]"));
+        assert_eq!(version_in("usage: load\n"), None);
+    }
+}

@@ -1,0 +1,119 @@
+//! Reads figures from a measured command's output, and refuses those of a run that went wrong.
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+
+use super::job::Done;
+use crate::formats::import::{LoadReport, pgbench, redis_benchmark, wrk};
+use crate::formats::workload::pattern;
+use crate::model::results::{Better, Metric};
+use crate::model::workload::{Measure, Reader};
+use crate::sys::child;
+
+#[derive(Debug, PartialEq)]
+pub struct Figures {
+    /// The main metric comes first, and always has a value.
+    pub values: Vec<(Metric, Option<f64>)>,
+    pub work: f64,
+}
+
+pub fn read(measure: &Measure, done: &Done) -> Result<Figures> {
+    figures(measure, done).map_err(|error| anyhow!("{error:#}{}", child::last_words(done.output.as_bytes())))
+}
+
+fn figures(measure: &Measure, Done { wall, output }: &Done) -> Result<Figures> {
+    if let Some(expected) = &measure.expect {
+        ensure!(pattern(expected)?.is_match(output), "the output does not match `{expected}`");
+    }
+    let mut figures = match measure.reader {
+        None => Figures { values: Vec::new(), work: 1.0 },
+        Some(Reader::WallTime) => Figures {
+            values: vec![(Metric::new("wall time", "s", Better::Lower), Some(wall.as_secs_f64()))],
+            work: 1.0,
+        },
+        Some(Reader::Wrk) => of_load(wrk::reports(output)?)?,
+        Some(Reader::Pgbench) => of_load(pgbench::reports(output)?)?,
+        Some(Reader::RedisBenchmark) => of_load(redis_benchmark::reports(output)?)?,
+    };
+    for own in &measure.patterns {
+        let name = &own.metric.name;
+        ensure!(
+            figures.values.iter().all(|(known, _)| known.name != *name),
+            "the reader gives `{name}` too: rename it"
+        );
+        let value = captured(&own.pattern, output)?;
+        ensure!(
+            value.is_some() || !figures.values.is_empty(),
+            "no {name}: the output does not match `{}`",
+            own.pattern
+        );
+        figures.values.push((own.metric.clone(), value));
+    }
+    if let Some(work) = &measure.work {
+        figures.work = captured(work, output)?.with_context(|| format!("the output does not match `{work}`"))?;
+    }
+    if let Some((metric, Some(value))) = figures.values.first() {
+        ensure!(*value > 0.0, "the {} is {value} {}, so no work was measured", metric.name, metric.unit);
+    }
+    ensure!(figures.work > 0.0, "the command says that it did no work");
+    Ok(figures)
+}
+
+fn of_load(reports: Vec<LoadReport>) -> Result<Figures> {
+    let [report] = &reports[..] else {
+        bail!("the load generator printed {} reports: run one test, and give each other a [[case]]", reports.len())
+    };
+    if let Some(errors) = &report.errors {
+        bail!("the load generator met errors: {errors}");
+    }
+    let mut values: Vec<_> = report.values.iter().map(|(metric, value)| (metric.clone(), Some(*value))).collect();
+    if values.len() == 1 && report.mean_latency.is_some() {
+        values.push((Metric::new("mean latency", "ms", Better::Lower), report.mean_latency));
+    }
+    Ok(Figures { values, work: report.operations.unwrap_or(1.0) })
+}
+
+/// The number in the last match, since progress lines come before the result.
+fn captured(text: &str, output: &str) -> Result<Option<f64>> {
+    let Some(found) = pattern(text)?.captures_iter(output).last().and_then(|found| found.get(1)) else {
+        return Ok(None);
+    };
+    let number = found.as_str().trim().parse().ok().filter(|number: &f64| number.is_finite());
+    number.map(Some).with_context(|| format!("`{text}` captured `{}`, which is not a number", found.as_str()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read_with(keys: &str, output: &str) -> Result<Figures> {
+        let workload = crate::formats::workload::parse(&format!("format = 1\n[measure]\ncommand = 'x'\n{keys}"), "t")?;
+        read(&workload.cases[0].measure, &Done { wall: std::time::Duration::from_secs(2), output: output.into() })
+    }
+
+    const METRICS: &str = r"metric = [
+        { name = 'rate', unit = 'jobs/s', pattern = '^rate (\S+)$' },
+        { name = 'tail', unit = 'ms', pattern = 'tail (\S+)' },
+    ]";
+
+    #[test]
+    fn the_last_match_counts_and_only_the_main_metric_must_be_there() {
+        let figures = read_with(METRICS, "rate 1\nrate 2.5e1\n").unwrap();
+        assert_eq!(Vec::from_iter(figures.values.iter().map(|(_, value)| *value)), [Some(25.0), None]);
+    }
+
+    #[test]
+    fn output_without_a_sound_figure_is_a_failure() {
+        for (keys, output, cause) in [
+            (METRICS, "tail 3", "no rate"),
+            (METRICS, "rate 0", "no work was measured"),
+            (METRICS, "rate NaN", "not a number"),
+            (METRICS, "rate 1,500", "not a number"),
+            ("expect = '^ok$'", "not ok", "does not match"),
+            (r"work = '(\d+) jobs'", "0 jobs", "did no work"),
+            ("reader = 'redis-benchmark'", "GET: 5 requests per second\n  | SET: 4 requests per second", "2 reports"),
+        ] {
+            let error = read_with(keys, output).unwrap_err().to_string();
+            assert!(error.contains(cause) && error.contains(output.lines().next().unwrap()), "{error}");
+        }
+    }
+}

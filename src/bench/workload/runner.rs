@@ -1,0 +1,197 @@
+//! Measures one case of a workload.
+//!
+//! With a server, the server is what runs under the condition, and the measured command is its
+//! load generator. Without one, the measured command itself runs under the condition.
+
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+
+use super::job::{Done, Job};
+use super::placement::{self, Placement};
+use super::programs;
+use super::reading::{self, Figures};
+use super::server::LiveServer;
+use super::site::Site;
+use crate::bench::{Bench, Reading, Setting, Warmed};
+use crate::formats::workload::parameter::TIMEOUT;
+use crate::host;
+use crate::model::benchmark::shell_line;
+use crate::model::results::{Facts, Metric};
+use crate::model::warning::Warning;
+use crate::model::workload::{Values, WorkloadCase};
+
+const TIME_TO_TELL_A_VERSION: Duration = Duration::from_secs(120);
+
+pub struct Runner {
+    /// Comes first, so that the server has ended when the site is cleaned up.
+    server: Option<LiveServer>,
+    stage: Stage,
+    /// As the warm-up found them.
+    metrics: Vec<Metric>,
+}
+
+/// What the commands of one replicate share.
+struct Stage {
+    case: WorkloadCase,
+    site: Rc<Site>,
+    placement: Placement,
+    values: Values,
+}
+
+impl Stage {
+    fn chore<'a>(&'a self, what: &'a str, command: &str) -> Job<'a> {
+        self.site.job(what, command, &self.values)
+    }
+
+    /// A command that runs where the measured one does.
+    fn like_measured<'a>(&'a self, what: &'a str, command: &str) -> Job<'a> {
+        let job = self.chore(what, command);
+        if self.case.server.is_none() {
+            return job.inside_condition().on(&self.placement.measured);
+        }
+        job.on(&self.placement.load).over_ssh(self.ssh_destination()).networked()
+    }
+
+    fn ssh_destination(&self) -> Option<&str> {
+        self.case.remote.as_ref().map(|remote| remote.destination.as_str())
+    }
+
+    fn run(&self, job: Job, server: &mut Option<LiveServer>) -> Result<Done> {
+        job.run_while(self.case.timeout, || server.as_mut().map_or(Ok(()), LiveServer::check_alive))
+    }
+
+    fn chores(&self, what: &str, commands: &[String], server: &mut Option<LiveServer>) -> Result<()> {
+        commands.iter().try_for_each(|command| self.run(self.chore(what, command), server).map(drop))
+    }
+
+    fn warm_up(&self, server: &mut Option<LiveServer>) -> Result<()> {
+        let commands = &self.case.measure.warmup;
+        commands.iter().try_for_each(|command| self.run(self.like_measured("the warm-up", command), server).map(drop))
+    }
+
+    fn measure(&self, server: &mut Option<LiveServer>) -> Result<Figures> {
+        let measure = &self.case.measure;
+        self.chores("the preparation", &measure.prepare, server)?;
+        let what = if server.is_some() { "the load generator" } else { "the measured command" };
+        let figures = reading::read(measure, &self.run(self.like_measured(what, &measure.command), server)?)?;
+        self.chores("the check", &measure.check, server)?;
+        let perf_map = self.case.server.as_ref().and_then(|server| server.perf_map.clone());
+        self.chores("writing the perf map", perf_map.filter(|_| self.site.setting.profiling).as_slice(), server)?;
+        server.as_mut().map_or(Ok(()), LiveServer::check_health)?;
+        Ok(figures)
+    }
+
+    fn facts(&self) -> Facts {
+        let case = &self.case;
+        let mut facts = Facts::new();
+        for required in &case.setup.requires {
+            let Some(command) = &required.version else { continue };
+            let destination = self.ssh_destination().filter(|_| programs::is_load_generator(required, &case.measure));
+            // Some programs print their version only with their usage, and then exit with 1.
+            let job = self.chore("", &format!("{command} || test $? -lt 126")).over_ssh(destination);
+            let output = job.run(TIME_TO_TELL_A_VERSION).map(|done| done.output).unwrap_or_default();
+            facts.extend(
+                programs::version_in(&output).map(|line| (format!("{} version", required.program), line.into())),
+            );
+        }
+        facts.extend(host::file_system(&self.site.folder).map(|kind| ("file system".to_owned(), kind)));
+        let settings = case.parameters.iter().filter(|(name, _)| *name != TIMEOUT);
+        let settings: Vec<String> = settings.map(|(name, value)| format!("{name}={value}")).collect();
+        facts.extend((!settings.is_empty()).then(|| ("parameters".to_owned(), shell_line(&settings))));
+        let load = match self.ssh_destination() {
+            Some(destination) => format!("on {destination}, over ssh"),
+            None => "on the server's machine".to_owned(),
+        };
+        facts.extend(case.server.as_ref().map(|_| ("load generator".to_owned(), load)));
+        facts.into_iter().map(|(key, fact)| (format!("{}: {key}", case.setup.workload), fact)).collect()
+    }
+
+    fn warnings(&self) -> Vec<Warning> {
+        let message = format!(
+            "the load generator of {} shares a core with the server, so the figures mix the speed of both: \
+             give spectax two cores, or use --load-from with another machine",
+            self.case.setup.workload
+        );
+        Vec::from_iter(self.placement.shares_core.then(|| Warning::new("load-shares-core", message)))
+    }
+}
+
+impl Runner {
+    pub fn new(case: &WorkloadCase, setting: &Setting) -> Result<Self> {
+        let stage = Stage {
+            case: case.clone(),
+            site: Site::of(case, setting)?,
+            placement: placement::place(case, &setting.cpus, &setting.cpus),
+            values: Values::new(),
+        };
+        Ok(Self { server: None, stage, metrics: Vec::new() })
+    }
+
+    /// Runs `step`. After a failure the server is ended, and has its say.
+    fn attempt<T>(&mut self, step: impl FnOnce(&Stage, &mut Option<LiveServer>) -> Result<T>) -> Result<T> {
+        step(&self.stage, &mut self.server).map_err(|error| match self.server.take() {
+            Some(mut server) => server.explain(error),
+            None => error,
+        })
+    }
+}
+
+impl Bench for Runner {
+    fn warm(&mut self) -> Result<Warmed> {
+        let parallel = self.stage.case.server.is_some() || self.stage.case.measure.parallel;
+        let all = self.stage.site.setting.cpus.clone();
+        let mut started = Instant::now();
+        self.start(if parallel { &all } else { &all[all.len().saturating_sub(1)..] })?;
+        if self.server.is_none() {
+            self.attempt(Stage::warm_up)?;
+            started = Instant::now();
+        }
+        self.metrics = self.attempt(Stage::measure)?.values.into_iter().map(|(metric, _)| metric).collect();
+        self.stop()?;
+        Ok(Warmed {
+            metrics: self.metrics.clone(),
+            parallel,
+            samples_per_start: 1,
+            seconds_per_start: started.elapsed().as_secs_f64(),
+            facts: self.stage.facts(),
+            warnings: Vec::new(),
+        })
+    }
+
+    fn start(&mut self, cpus: &[usize]) -> Result<()> {
+        self.stop()?;
+        let stage = &mut self.stage;
+        stage.placement = placement::place(&stage.case, cpus, &stage.site.setting.cpus);
+        stage.values = stage.site.values(&stage.case, stage.placement.measured.len())?;
+        stage.site.write_files(&stage.values)?;
+        let Some(server) = &stage.case.server else { return Ok(()) };
+        stage.chores("the server's preparation", &server.prepare, &mut None)?;
+        self.server = Some(LiveServer::start(server, &stage.site, &mut stage.values, &stage.placement.measured)?);
+        self.attempt(Stage::warm_up)
+    }
+
+    fn sample(&mut self) -> Result<Reading> {
+        if self.stage.case.server.is_some() {
+            self.server.as_ref().context("the server is not running")?;
+        }
+        let figures = self.attempt(Stage::measure)?;
+        let value_of = |metric: &Metric| figures.values.iter().find(|(read, _)| read == metric)?.1;
+        Ok(Reading {
+            values: self.metrics.iter().map(value_of).collect(),
+            work: figures.work,
+            warnings: self.stage.warnings(),
+            ..Reading::default()
+        })
+    }
+
+    fn stop(&mut self) -> Result<()> {
+        self.server = None;
+        Ok(())
+    }
+
+    fn processes(&self) -> Vec<u32> {
+        self.server.as_ref().map(LiveServer::processes).unwrap_or_default()
+    }
+}

@@ -1,0 +1,145 @@
+//! A workload's server, from its start to its end.
+
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+use anyhow::{Error, Result, anyhow, bail};
+use rustix::process::Signal;
+
+use super::port::{self, Listener};
+use super::process::Process;
+use super::site::Site;
+use crate::model::workload::{Server, StopSignal, Values};
+use crate::sys::{child, tree};
+
+const TIME_TO_STOP: Duration = Duration::from_secs(30);
+/// How long a server whose port is taken gets to say so itself.
+const TIME_TO_COMPLAIN: Duration = Duration::from_secs(10);
+/// A client can notice that a server has died before the server's parent does.
+const TIME_TO_DIE: Duration = Duration::from_millis(300);
+
+/// A server can live through these and serve some of its clients, who then report a fine rate.
+const SHORTAGES: [(&str, &str); 2] = [
+    ("Too many open files", "ran out of file descriptors (`ulimit -Hn` is the limit)"),
+    ("No space left on device", "ran out of disk space (TMPDIR chooses the place)"),
+];
+
+pub struct LiveServer {
+    process: Process,
+    stop_signal: Signal,
+    wrote_perf_map: bool,
+}
+
+impl LiveServer {
+    /// Returns once the server is ready, with its process id added to `values`.
+    pub fn start(server: &Server, site: &Site, values: &mut Values, cpus: &[usize]) -> Result<Self> {
+        let process =
+            site.job("the server", &server.command, values).inside_condition().on(cpus).networked().start()?;
+        values.insert("pid".to_owned(), process.id().to_string());
+        let stop_signal = match server.stop_signal {
+            StopSignal::Term => Signal::TERM,
+            StopSignal::Int => Signal::INT,
+            StopSignal::Quit => Signal::QUIT,
+        };
+        let mut live =
+            Self { process, stop_signal, wrote_perf_map: site.setting.profiling && server.perf_map.is_some() };
+        live.await_readiness(server, site, values)?;
+        Ok(live)
+    }
+
+    fn await_readiness(&mut self, server: &Server, site: &Site, values: &Values) -> Result<()> {
+        let endpoint: SocketAddr = values["endpoint"].parse()?;
+        let started = Instant::now();
+        let mut patience = server.ready_timeout;
+        loop {
+            let listener =
+                if server.listens { port::listener(endpoint, || self.process.family()) } else { Listener::Server };
+            let obstacle = match (listener, &server.ready) {
+                (Listener::Nobody, _) => format!("nothing listens on {endpoint}"),
+                (Listener::Stranger, _) => {
+                    patience = patience.min(started.elapsed() + TIME_TO_COMPLAIN);
+                    format!("another process holds port {}", endpoint.port())
+                }
+                (Listener::Server, None) => return Ok(()),
+                (Listener::Server, Some(ready)) => {
+                    let check = site.job("its readiness check", ready, values);
+                    match check.run_while(server.ready_timeout, || self.check_alive()) {
+                        Ok(_) => return Ok(()),
+                        Err(error) => format!("{error:#}"),
+                    }
+                }
+            };
+            let pause = (started.elapsed() / 8).clamp(Duration::from_millis(5), Duration::from_millis(250));
+            if let Some(ended) = self.process.wait_for(pause) {
+                let cause = match port::listener(endpoint, Vec::new) {
+                    _ if ended.status.success() => ": it must stay in the foreground".to_owned(),
+                    Listener::Stranger if listener == Listener::Stranger => format!(": {obstacle}"),
+                    _ => String::new(),
+                };
+                let end = child::describe(ended.status);
+                bail!("the server {end} before it was ready{cause}{}", self.process.last_words());
+            }
+            if started.elapsed() > patience {
+                return Err(self.explain(anyhow!("the server was not ready after {patience:.0?}: {obstacle}")));
+            }
+        }
+    }
+
+    pub fn processes(&self) -> Vec<u32> {
+        self.process.family()
+    }
+
+    pub fn check_alive(&mut self) -> Result<()> {
+        match self.process.wait_for(Duration::ZERO) {
+            Some(ended) => {
+                bail!("the server {} under load{}", child::describe(ended.status), self.process.last_words())
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Fails if the server has died, or has said that it ran short of something.
+    pub fn check_health(&mut self) -> Result<()> {
+        self.check_alive()?;
+        let output = self.process.output();
+        for (sign, shortage) in SHORTAGES {
+            if let Some(line) = output.lines().find(|line| line.contains(sign)) {
+                bail!("the server {shortage}{}", child::last_words(line.as_bytes()));
+            }
+        }
+        Ok(())
+    }
+
+    /// A client's error, unless the server's own state is the cause, and with the server's last words.
+    pub fn explain(&mut self, error: Error) -> Error {
+        self.process.wait_for(TIME_TO_DIE);
+        match (self.check_health(), self.process.last_words()) {
+            (Err(cause), _) => cause,
+            (Ok(()), words) if words.is_empty() => error,
+            (Ok(()), words) => anyhow!("{error:#}\n  the server's last words:{words}"),
+        }
+    }
+}
+
+impl Drop for LiveServer {
+    fn drop(&mut self) {
+        // Once the first process has gone, the others are no longer its descendants.
+        let family: Vec<(u32, Option<u64>)> = self.processes().into_iter().map(|id| (id, tree::birth(id))).collect();
+        let asked = Instant::now();
+        self.process.signal_group(self.stop_signal);
+        self.process.wait_for(TIME_TO_STOP);
+        // A shell ends at once, while the server that it started is still tidying up.
+        let stragglers = || {
+            let adopted = tree::descendants(std::process::id());
+            family.iter().filter(move |(id, birth)| adopted.contains(id) && tree::birth(*id) == *birth)
+        };
+        while stragglers().next().is_some() && asked.elapsed() < TIME_TO_STOP {
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        stragglers().for_each(|(id, _)| tree::end(*id, Duration::ZERO));
+        self.process.kill();
+        for (id, _) in family.iter().filter(|_| self.wrote_perf_map) {
+            let _ = std::fs::remove_file(format!("/tmp/perf-{id}.map"));
+        }
+    }
+}

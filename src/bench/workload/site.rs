@@ -1,0 +1,174 @@
+//! The folder in which a workload is set up, and how commands are run there.
+
+use std::cell::RefCell;
+use std::fs::{self, File};
+use std::io::Write;
+use std::net::{IpAddr, Ipv4Addr};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::rc::{Rc, Weak};
+
+use anyhow::{Context, Result, bail};
+
+use super::job::Job;
+use super::{port, programs};
+use crate::bench::Setting;
+use crate::formats::workload::template::{self, SECRET, Script};
+use crate::model::workload::{Setup, Values, WorkloadCase};
+use crate::sys::file;
+
+/// The user and group `nobody`.
+const NOBODY: u32 = if cfg!(target_os = "macos") { u32::MAX - 1 } else { 65534 };
+
+thread_local! {
+    static SITES: RefCell<Vec<Weak<Site>>> = const { RefCell::new(Vec::new()) };
+}
+
+pub struct Site {
+    pub folder: PathBuf,
+    pub setting: Setting,
+    /// The case that was set up first, whose values the set-up used.
+    founder: WorkloadCase,
+    secret: String,
+    /// Who runs the commands, if not the user.
+    owner: Option<u32>,
+    /// The values of the set-up, once there may be something to clean up.
+    cleanup_values: Option<Values>,
+}
+
+impl Site {
+    /// Cases share a site when nothing in their set-up tells them apart.
+    pub fn of(case: &WorkloadCase, setting: &Setting) -> Result<Rc<Self>> {
+        let fits = |site: &Rc<Self>| same_setup(&site.founder, case);
+        if let Some(site) = SITES.with_borrow(|sites| sites.iter().filter_map(Weak::upgrade).find(fits)) {
+            return Ok(site);
+        }
+        let site = Rc::new(Self::build(case, setting)?);
+        SITES.with_borrow_mut(|sites| sites.push(Rc::downgrade(&site)));
+        Ok(site)
+    }
+
+    fn build(case: &WorkloadCase, setting: &Setting) -> Result<Self> {
+        let secret = secret()?;
+        let mut folder = tempfile::Builder::new();
+        let folder = folder.prefix("w").permissions(fs::Permissions::from_mode(0o700)).tempdir_in(&setting.scratch);
+        let mut site = Self {
+            folder: folder.context("cannot make the workload's folder (TMPDIR chooses the place)")?.keep(),
+            setting: setting.clone(),
+            founder: case.clone(),
+            secret,
+            owner: None,
+            cleanup_values: None,
+        };
+        let values = site.values(case, setting.cpus.len())?;
+        site.write_files(&values)?;
+        site.chores("fetching", &case.setup.fetch, &values)?;
+        if case.setup.unprivileged && rustix::process::geteuid().is_root() {
+            hand_over(&site.folder)?;
+            site.owner = Some(NOBODY);
+        }
+        site.cleanup_values = Some(values.clone());
+        site.chores("the set-up", &case.setup.commands, &values)?;
+        Ok(site)
+    }
+
+    fn chores(&self, what: &str, commands: &[String], values: &Values) -> Result<()> {
+        commands.iter().try_for_each(|command| self.job(what, command, values).run(self.founder.timeout).map(drop))
+    }
+
+    /// `command`, to be run on this machine, outside the condition.
+    pub fn job<'a>(&'a self, what: &'a str, command: &str, values: &Values) -> Job<'a> {
+        Job::new(self, what, template::fill_command(command, values))
+    }
+
+    /// The value of every placeholder, with a port that is free now.
+    pub fn values(&self, case: &WorkloadCase, cpus: usize) -> Result<Values> {
+        let address = case.remote.as_ref().map_or(IpAddr::V4(Ipv4Addr::LOCALHOST), |remote| remote.listen);
+        let endpoint = port::free(address)?;
+        let text = |path: &Path| path.to_string_lossy().into_owned();
+        let provided = [
+            ("address", address.to_string()),
+            ("port", endpoint.port().to_string()),
+            ("endpoint", endpoint.to_string()),
+            (SECRET, self.secret.clone()),
+            ("cpus", cpus.to_string()),
+            ("folder", text(&self.folder)),
+            // For a user with no home; the case's own constant comes later, and wins.
+            ("cache", text(&self.folder.join("cache"))),
+            ("spectax", text(&std::env::current_exe().context("cannot find the spectax binary itself")?)),
+            ("profiling", self.setting.profiling.to_string()),
+        ];
+        let provided = provided.into_iter().map(|(name, value)| (name.to_owned(), value));
+        Ok(provided.chain(case.parameters.clone()).chain(case.constants.clone()).collect())
+    }
+
+    pub fn write_files(&self, values: &Values) -> Result<()> {
+        for (name, text) in &self.founder.setup.files {
+            let path = self.folder.join(name);
+            let write = || {
+                // The folder may be another user's, who could have put a link in the file's place.
+                let _ = fs::remove_file(&path);
+                let mut file = File::options().write(true).create_new(true).mode(0o644).open(&path)?;
+                std::os::unix::fs::fchown(&file, self.owner, self.owner)?;
+                file.write_all(template::fill_text(text, values).as_bytes())
+            };
+            write().with_context(|| format!("cannot write {} (TMPDIR chooses the place)", path.display()))?;
+        }
+        Ok(())
+    }
+
+    pub fn shell(&self, script: &Script) -> Command {
+        let mut shell = Command::new("/bin/sh");
+        shell.arg("-ec").arg(&script.text).envs(&script.variables).stdin(Stdio::null()).current_dir(&self.folder);
+        shell.env("PATH", programs::search_path(&self.founder.setup)).env("TMPDIR", &self.folder);
+        if let Some(owner) = self.owner {
+            shell.uid(owner).gid(owner).env("HOME", &self.folder);
+        }
+        shell
+    }
+}
+
+impl Drop for Site {
+    fn drop(&mut self) {
+        if let Some(values) = &self.cleanup_values {
+            for command in &self.founder.setup.cleanup {
+                // The measurements stand, and one failed step is no reason to leave out the next.
+                let _ = self.job("the clean-up", command, values).run(self.founder.timeout);
+            }
+        }
+        file::remove_all(&self.folder);
+    }
+}
+
+fn same_setup(a: &WorkloadCase, b: &WorkloadCase) -> bool {
+    let Setup { files, fetch, commands, cleanup, .. } = &a.setup;
+    let mut used =
+        files.values().chain(fetch).chain(commands).chain(cleanup).flat_map(|text| template::placeholders(text));
+    (&a.setup, &a.parameters) == (&b.setup, &b.parameters)
+        && used.all(|(_, name)| a.constants.get(name) == b.constants.get(name))
+}
+
+fn secret() -> Result<String> {
+    let mut bytes = [0; 16];
+    let read = File::open("/dev/urandom").and_then(|mut random| std::io::Read::read_exact(&mut random, &mut bytes));
+    read.context("cannot read /dev/urandom")?;
+    Ok(format!("{:032x}", u128::from_ne_bytes(bytes)))
+}
+
+fn hand_over(folder: &Path) -> Result<()> {
+    let is_closed = |above: &&Path| above.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o001 == 0);
+    if let Some(closed) = folder.ancestors().skip(1).find(is_closed) {
+        bail!("this workload runs as `nobody`, who cannot enter {}: set TMPDIR to another folder", closed.display());
+    }
+    give_away(folder).context("cannot give the workload's folder to `nobody`: run spectax as an ordinary user")
+}
+
+/// A folder changes hands last, so that nobody else can alter it while root is inside.
+fn give_away(path: &Path) -> std::io::Result<()> {
+    if path.symlink_metadata()?.is_dir() {
+        fs::read_dir(path)?.try_for_each(|entry| give_away(&entry?.path()))?;
+    }
+    std::os::unix::fs::lchown(path, Some(NOBODY), Some(NOBODY))
+}
