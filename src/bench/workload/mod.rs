@@ -18,7 +18,7 @@ mod tool;
 use anyhow::Result;
 
 pub use self::select::{Assignment, Options, Source, entries, load};
-pub use self::tool::serve as serve_tool;
+
 use super::{Bench, Setting};
 use crate::model::benchmark::Benchmark;
 use crate::model::warning::Warning;
@@ -41,4 +41,9 @@ pub fn machine_wide_warning(benchmarks: &[Benchmark]) -> Option<Warning> {
         names.join(", ")
     );
     (!names.is_empty()).then(|| Warning::new("load-shares-condition", message))
+}
+
+/// The life of the hidden role in which built-in workloads call this binary.
+pub fn serve_tool(arguments: &[String]) -> Result<()> {
+    Ok(std::io::Write::write_all(&mut std::io::stdout(), tool::serve(arguments)?.as_bytes())?)
 }

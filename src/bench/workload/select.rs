@@ -14,7 +14,19 @@ macro_rules! built_in {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../../workloads/", $name, ".toml")))),*] };
 }
 
-const BUILT_IN: &[(&str, &str)] = built_in!("nginx", "apache", "redis", "postgres", "hercules");
+const BUILT_IN: &[(&str, &str)] = built_in!(
+    "nginx",
+    "apache",
+    "redis",
+    "postgres",
+    "jvm-http",
+    "compile",
+    "source-tree",
+    "unpack",
+    "gimp",
+    "hercules",
+    "cpu-score"
+);
 
 pub enum Source {
     /// The name of an entry.
