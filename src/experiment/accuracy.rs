@@ -15,7 +15,9 @@ const WEATHERS: [Weather; 3] = [
 ];
 
 fn rows(seed: u64, boots: bool, weather: Weather, candidate: &str, benchmarks: usize) -> Vec<Row> {
-    let rig = SimulatedRig::new(Kind::SideBySide, boots, seed, |condition| 100.0 + TRUE_COST_PCT * condition.words.len() as f64);
+    let rig = SimulatedRig::new(Kind::SideBySide, boots, seed, |condition| {
+        100.0 + TRUE_COST_PCT * condition.words.len() as f64
+    });
     rig.machine.borrow_mut().weather = weather;
     let names: Vec<String> = (0..benchmarks).map(|number| number.to_string()).collect();
     let names: Vec<&str> = names.iter().map(String::as_str).collect();
@@ -26,7 +28,8 @@ fn rows(seed: u64, boots: bool, weather: Weather, candidate: &str, benchmarks: u
 
 fn coverage(boots: bool, weather: Weather) -> f64 {
     let rows: Vec<Row> = (0..2000).flat_map(|seed| rows(seed, boots, weather, "costly", 1)).collect();
-    let covering = rows.iter().filter(|row| row.cost_ci_pct.is_some_and(|[low, high]| (low..=high).contains(&TRUE_COST_PCT)));
+    let covering =
+        rows.iter().filter(|row| row.cost_ci_pct.is_some_and(|[low, high]| (low..=high).contains(&TRUE_COST_PCT)));
     covering.count() as f64 / rows.len() as f64
 }
 
@@ -44,7 +47,8 @@ fn intervals_cover_the_truth() {
 fn a_table_of_true_zeros_rarely_shows_a_finding() {
     const TABLES: u64 = 100;
     for weather in WEATHERS {
-        let with_findings = (0..TABLES).filter(|seed| rows(*seed, false, weather, "default", 40).iter().any(Row::moved)).count();
+        let with_findings =
+            (0..TABLES).filter(|seed| rows(*seed, false, weather, "default", 40).iter().any(Row::moved)).count();
         println!("{with_findings} of {TABLES} tables had a false finding in {weather:?}");
         assert!(with_findings as u64 * 20 <= TABLES, "{with_findings} in {weather:?}");
     }

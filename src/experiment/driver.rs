@@ -76,7 +76,13 @@ impl<'a> Driver<'a> {
                 self.stay.take_if(|stay| (&stay.conditions, stay.block) != (&turn.conditions, block));
                 let mut report = |driver: &Self, booting| {
                     let seconds_left = planner::seconds_left(driver.plan, &driver.tally, elapsed);
-                    watcher(Progress { benchmark: driver.plan.benchmarks[turn.benchmark].name(), replicate: turn.block + 1, booting, elapsed, seconds_left });
+                    watcher(Progress {
+                        benchmark: driver.plan.benchmarks[turn.benchmark].name(),
+                        replicate: turn.block + 1,
+                        booting,
+                        elapsed,
+                        seconds_left,
+                    });
                 };
                 if self.stay.is_none() {
                     report(self, block.is_some());
@@ -93,7 +99,11 @@ impl<'a> Driver<'a> {
     fn depart(&mut self, departure: Departure) -> Result<Option<Ending>> {
         self.stay = None;
         self.record(Event::Departed(departure))?;
-        let visit = Visit { number: departure.number, conditions: &[&self.plan.conditions[departure.condition]], deadline: self.deadline() };
+        let visit = Visit {
+            number: departure.number,
+            conditions: &[&self.plan.conditions[departure.condition]],
+            deadline: self.deadline(),
+        };
         match self.rig.depart(visit) {
             Ok(()) => Ok(Some(Ending::Departed(departure))),
             Err(error) => self.fail(None, Some(departure.condition), error.into()),
@@ -106,7 +116,9 @@ impl<'a> Driver<'a> {
         let sessions = match self.rig.enter(visit) {
             Ok(sessions) => sessions,
             Err(NotEntered::Elsewhere) => return self.record(Event::Missed).map(|()| None),
-            Err(NotEntered::Failed(side, fault)) => return self.fail(None, side.map(|side| turn.conditions[side]), fault),
+            Err(NotEntered::Failed(side, fault)) => {
+                return self.fail(None, side.map(|side| turn.conditions[side]), fault);
+            }
         };
         for (condition, session) in turn.conditions.iter().copied().zip(&sessions) {
             let is_new = self.tally.conditions[condition].fingerprint.is_none();
@@ -123,8 +135,11 @@ impl<'a> Driver<'a> {
     fn comes_out_like_another(&self, place: usize, verified: &Verified) -> Option<String> {
         let words = |place: usize| BTreeSet::from_iter(&self.plan.conditions[place].words);
         // A ladder's lower rungs may rightly leave nothing on.
-        let must_differ = |other: usize| words(other) != words(place) && (self.plan.ladder.is_none() || other + place == 1);
-        let is_twin = |other: &usize| must_differ(*other) && self.tally.conditions[*other].fingerprint.as_ref() == Some(&verified.fingerprint);
+        let must_differ =
+            |other: usize| words(other) != words(place) && (self.plan.ladder.is_none() || other + place == 1);
+        let is_twin = |other: &usize| {
+            must_differ(*other) && self.tally.conditions[*other].fingerprint.as_ref() == Some(&verified.fingerprint)
+        };
         let twin = (0..self.plan.conditions.len()).find(is_twin)?;
         Some(verification::why_same(&self.plan.conditions[twin], &self.plan.conditions[place], &verified.state))
     }
@@ -143,12 +158,17 @@ impl<'a> Driver<'a> {
             }
             Err((condition, fault @ Fault::Refused(_))) => {
                 let deadline = self.deadline();
-                let is_clean = stay.sessions.iter_mut().all(|session| session.call(&Request::TearDown(turn.benchmark), deadline).is_ok());
+                let is_clean = stay
+                    .sessions
+                    .iter_mut()
+                    .all(|session| session.call(&Request::TearDown(turn.benchmark), deadline).is_ok());
                 self.stay = is_clean.then_some(stay);
                 self.fail(Some(turn.benchmark), Some(condition), fault)
             }
             // A lost worker is cheap to replace. A lost guest would cost a boot for each benchmark.
-            Err((condition, fault)) => self.fail((!self.plan.traits.boots).then_some(turn.benchmark), Some(condition), fault),
+            Err((condition, fault)) => {
+                self.fail((!self.plan.traits.boots).then_some(turn.benchmark), Some(condition), fault)
+            }
         }
     }
 
@@ -168,7 +188,11 @@ impl<'a> Driver<'a> {
 
     fn alternate(&self, turn: &Turn, stay: &mut Stay) -> Result<Event, Blamed> {
         let tally = &self.tally.benchmarks[turn.benchmark];
-        let samples = turn.conditions.iter().filter_map(|place| tally.cells[*place].warmed.as_ref()).map(|warmed| warmed.samples_per_start);
+        let samples = turn
+            .conditions
+            .iter()
+            .filter_map(|place| tally.cells[*place].warmed.as_ref())
+            .map(|warmed| warmed.samples_per_start);
         let alternation = Alternation {
             plan: self.plan,
             turn,
@@ -187,7 +211,9 @@ impl<'a> Driver<'a> {
         match fault {
             Fault::OutOfTime => Ok(Some(Ending::Finished(Stop::TimeLimit))),
             Fault::Interrupted => Ok(Some(Ending::Finished(Stop::Interrupted))),
-            Fault::Refused(message) | Fault::Lost(message) => self.record(Event::Failed { benchmark, condition, message }).map(|()| None),
+            Fault::Refused(message) | Fault::Lost(message) => {
+                self.record(Event::Failed { benchmark, condition, message }).map(|()| None)
+            }
         }
     }
 

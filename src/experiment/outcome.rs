@@ -46,7 +46,11 @@ struct Gathering<'a> {
 
 impl<'a> Gathering<'a> {
     fn new(plan: &'a Plan, tally: &'a Tally) -> Self {
-        let asked = plan.conditions.iter().map(|condition| ConditionRecord { name: condition.name.clone(), words: condition.words.clone(), ..ConditionRecord::default() });
+        let asked = plan.conditions.iter().map(|condition| ConditionRecord {
+            name: condition.name.clone(),
+            words: condition.words.clone(),
+            ..ConditionRecord::default()
+        });
         let run = Run {
             id: Some(plan.id.clone()),
             label: plan.label.clone(),
@@ -58,7 +62,14 @@ impl<'a> Gathering<'a> {
         };
         // A ladder is planned from a survey, which takes guests one boot more.
         let surveyed = plan.ladder.is_some() && plan.traits.boots && plan.traits.kind == Kind::SideBySide;
-        Self { plan, tally, run, series: BTreeMap::new(), boots: surveyed.into(), boot_of: vec![None; plan.conditions.len()] }
+        Self {
+            plan,
+            tally,
+            run,
+            series: BTreeMap::new(),
+            boots: surveyed.into(),
+            boot_of: vec![None; plan.conditions.len()],
+        }
     }
 
     fn absorb(&mut self, event: &Event) {
@@ -81,7 +92,9 @@ impl<'a> Gathering<'a> {
                 self.run.conditions[*condition].facts.extend(warmed.facts.clone());
                 self.run.warnings.extend(warmed.warnings.clone());
             }
-            Event::Measured { benchmark, block, readings, .. } => readings.iter().for_each(|taken| self.take(*benchmark, *block, taken)),
+            Event::Measured { benchmark, block, readings, .. } => {
+                readings.iter().for_each(|taken| self.take(*benchmark, *block, taken))
+            }
             Event::Failed { benchmark, condition, message } => self.fail(*benchmark, *condition, message),
         }
     }
@@ -96,10 +109,23 @@ impl<'a> Gathering<'a> {
                 // Pinning changes times, so two runs that were placed differently should say so.
                 let placement = describe(self.plan.pin.as_ref().unwrap_or(&tally.placement()));
                 self.run.conditions[*condition].facts.insert(format!("CPUs for {name}"), placement);
-                Series { condition: condition_name.clone(), benchmark: name.to_owned(), metric: metric.clone(), basis: self.plan.traits.basis, samples: Vec::new() }
+                Series {
+                    condition: condition_name.clone(),
+                    benchmark: name.to_owned(),
+                    metric: metric.clone(),
+                    basis: self.plan.traits.basis,
+                    samples: Vec::new(),
+                }
             });
             let at = Some((at * 1e6).round() / 1e6);
-            series.samples.push(Sample { value, replicate: block, block: Some(block), boot: self.boot_of[*condition], work: Some(reading.work), at });
+            series.samples.push(Sample {
+                value,
+                replicate: block,
+                block: Some(block),
+                boot: self.boot_of[*condition],
+                work: Some(reading.work),
+                at,
+            });
         }
         self.run.attachments.extend(reading.attachments.iter().map(|content| Attachment {
             condition: condition_name.clone(),

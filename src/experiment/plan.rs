@@ -122,7 +122,8 @@ impl Plan {
             (None, precision) => (Goal::Precision(precision.unwrap_or(DEFAULT_PRECISION)), LEAST_PAIRS),
         };
         (self.stopping.goal, self.stopping.least) = (goal, least);
-        self.stopping.limit = wishes.max_seconds.map_or_else(|| TimeLimit::Stretching(self.likely_seconds()), TimeLimit::Firm);
+        self.stopping.limit =
+            wishes.max_seconds.map_or_else(|| TimeLimit::Stretching(self.likely_seconds()), TimeLimit::Firm);
     }
 
     /// The time that this plan deserves, before anything is known of its benchmarks' speed.

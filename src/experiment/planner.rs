@@ -41,7 +41,8 @@ pub fn next_step(plan: &Plan, tally: &Tally, elapsed: f64) -> Step {
     }
     for (conditions, number) in plan.stages().into_iter().zip(0..) {
         let wanted = conditions.len().min(2);
-        let conditions: Vec<usize> = conditions.into_iter().filter(|place| tally.conditions[*place].unbootable.is_none()).collect();
+        let conditions: Vec<usize> =
+            conditions.into_iter().filter(|place| tally.conditions[*place].unbootable.is_none()).collect();
         if conditions.len() < wanted {
             return Step::Finish(Stop::Failed);
         }
@@ -59,15 +60,18 @@ pub fn next_step(plan: &Plan, tally: &Tally, elapsed: f64) -> Step {
 impl Stage<'_> {
     /// `None` once every benchmark has reached its goal.
     fn next_step(&self, elapsed: f64) -> Option<Step> {
-        let mut open: Vec<usize> = (0..self.plan.benchmarks.len()).filter(|place| self.is_open(&self.tally.benchmarks[*place])).collect();
+        let mut open: Vec<usize> =
+            (0..self.plan.benchmarks.len()).filter(|place| self.is_open(&self.tally.benchmarks[*place])).collect();
         if open.is_empty() {
             return None;
         }
         open.retain(|place| self.has_time_for(&self.tally.benchmarks[*place], elapsed));
         let Some(turn) = self.next_turn(&open) else { return Some(Step::Finish(Stop::TimeLimit)) };
-        let is_there = |departure: Departure| (departure.block, departure.condition) == (turn.block, turn.conditions[0]);
+        let is_there =
+            |departure: Departure| (departure.block, departure.condition) == (turn.block, turn.conditions[0]);
         if self.plan.traits.kind == Kind::EndsProcess && !self.tally.departure.is_some_and(is_there) {
-            let departure = Departure { number: self.tally.departures + 1, block: turn.block, condition: turn.conditions[0] };
+            let departure =
+                Departure { number: self.tally.departures + 1, block: turn.block, condition: turn.conditions[0] };
             let room_to_boot = !matches!(self.plan.stopping.limit, TimeLimit::Firm(limit) if elapsed + 2.0 * self.plan.traits.seconds_to_enter > limit);
             return Some(if room_to_boot { Step::Depart(departure) } else { Step::Finish(Stop::TimeLimit) });
         }
@@ -79,21 +83,32 @@ impl Stage<'_> {
         let tally_of = |place: &usize| &self.tally.benchmarks[*place];
         let block = open.iter().map(|place| self.next_block(tally_of(place))).min()?;
         let takes_turns = traits.kind == Kind::SideBySide;
-        if takes_turns && matches!(stopping.goal, Goal::Precision(_)) && self.conditions.len() > 1 && block >= stopping.least {
+        if takes_turns
+            && matches!(stopping.goal, Goal::Precision(_))
+            && self.conditions.len() > 1
+            && block >= stopping.least
+        {
             // Rows that still need precision share the time equally, so a slow one cannot starve the rest.
-            let benchmark = *open.iter().min_by(|a, b| tally_of(a).seconds_spent.total_cmp(&tally_of(b).seconds_spent))?;
-            return Some(Turn { benchmark, block: self.next_block(tally_of(&benchmark)), conditions: self.conditions.clone() });
+            let benchmark =
+                *open.iter().min_by(|a, b| tally_of(a).seconds_spent.total_cmp(&tally_of(b).seconds_spent))?;
+            return Some(Turn {
+                benchmark,
+                block: self.next_block(tally_of(&benchmark)),
+                conditions: self.conditions.clone(),
+            });
         }
         let visits: Vec<Vec<usize>> = if takes_turns {
             vec![self.conditions.clone()]
         } else {
             // Ordered among all conditions, so that skipping one does not reshuffle the others.
-            let order = order::balanced(*seed, CONDITION_STREAM, (block - self.first_block).into(), self.plan.conditions.len());
+            let order =
+                order::balanced(*seed, CONDITION_STREAM, (block - self.first_block).into(), self.plan.conditions.len());
             order.into_iter().filter(|place| self.conditions.contains(place)).map(|place| vec![place]).collect()
         };
         let benchmarks = order::balanced(*seed, BENCHMARK_STREAM, block.into(), self.plan.benchmarks.len());
         visits.into_iter().find_map(|conditions| {
-            let is_due = |place: &&usize| open.contains(place) && tally_of(place).cells[conditions[0]].next_block <= block;
+            let is_due =
+                |place: &&usize| open.contains(place) && tally_of(place).cells[conditions[0]].next_block <= block;
             Some(Turn { benchmark: *benchmarks.iter().find(is_due)?, block, conditions })
         })
     }
@@ -116,13 +131,23 @@ impl Stage<'_> {
         !benchmark.failed
             && match self.plan.stopping.goal {
                 Goal::Replicates(count) => replicates < count,
-                Goal::Precision(goal) => replicates < self.plan.stopping.least || self.is_mid_block(benchmark) || !self.is_precise(benchmark, goal),
+                Goal::Precision(goal) => {
+                    replicates < self.plan.stopping.least
+                        || self.is_mid_block(benchmark)
+                        || !self.is_precise(benchmark, goal)
+                }
             }
     }
 
     fn is_precise(&self, benchmark: &BenchmarkTally, goal: f64) -> bool {
         let compared = &self.conditions[usize::from(self.conditions.len() > 1)..];
-        compared.iter().all(|place| benchmark.cells[*place].pairs.ratio().and_then(|ratio| ratio.spread).is_some_and(|spread| is_within(spread, goal)))
+        compared.iter().all(|place| {
+            benchmark.cells[*place]
+                .pairs
+                .ratio()
+                .and_then(|ratio| ratio.spread)
+                .is_some_and(|spread| is_within(spread, goal))
+        })
     }
 
     fn has_time_for(&self, benchmark: &BenchmarkTally, elapsed: f64) -> bool {
@@ -136,7 +161,8 @@ impl Stage<'_> {
         let threshold = self.plan.threshold_pct / 100.0;
         let benchmarks = self.plan.benchmarks.iter().zip(&self.tally.benchmarks);
         benchmarks.filter(|(benchmark, tally)| !tally.failed && !is_control(benchmark.name())).all(|(_, tally)| {
-            let interval = tally.cells[self.conditions[1]].pairs.ratio().and_then(|ratio| ratio.interval(Allowance::default()));
+            let interval =
+                tally.cells[self.conditions[1]].pairs.ratio().and_then(|ratio| ratio.interval(Allowance::default()));
             interval.is_some_and(|[low, high]| 1.0 / (1.0 + threshold) <= low && high <= 1.0 + threshold)
         })
     }
@@ -160,7 +186,8 @@ pub fn seconds_left(plan: &Plan, tally: &Tally, elapsed: f64) -> f64 {
             let done: u32 = benchmark.cells.iter().map(|cell| cell.pairs.count()).sum();
             (stages.concat().len() as f64 * f64::from(replicates) - f64::from(done)).max(0.0)
         };
-        let booting = live().map(sides_left).fold(0.0, f64::max) * if plan.traits.boots { plan.traits.seconds_to_enter } else { 0.0 };
+        let booting = live().map(sides_left).fold(0.0, f64::max)
+            * if plan.traits.boots { plan.traits.seconds_to_enter } else { 0.0 };
         booting + live().map(|benchmark| sides_left(benchmark) * benchmark.seconds_per_side).sum::<f64>()
     };
     let to_limit = (plan.stopping.limit.seconds() - elapsed).max(0.0);

@@ -64,7 +64,16 @@ pub struct SimulatedRig {
 
 impl SimulatedRig {
     pub fn new(kind: Kind, boots: bool, seed: u64, true_time: impl Fn(&Condition) -> f64 + 'static) -> Self {
-        let machine = Machine { weather: Weather::default(), samples_per_start: 2, sampled: Vec::new(), boot: None, true_time: Box::new(true_time), noise: Noise::new(seed), level: 0.0, seconds: 0.0 };
+        let machine = Machine {
+            weather: Weather::default(),
+            samples_per_start: 2,
+            sampled: Vec::new(),
+            boot: None,
+            true_time: Box::new(true_time),
+            noise: Noise::new(seed),
+            level: 0.0,
+            seconds: 0.0,
+        };
         Self { machine: Rc::new(RefCell::new(machine)), kind, boots }
     }
 
@@ -103,7 +112,9 @@ impl SimulatedRig {
     pub fn run(&self, plan: &Plan) -> Results {
         let mut journal: Vec<Entry> = Vec::new();
         loop {
-            if let Ending::Finished(stop) = Driver::new(plan, &mut journal, &mut self.clone(), &self.clock()).run(&mut |_| {}).unwrap() {
+            if let Ending::Finished(stop) =
+                Driver::new(plan, &mut journal, &mut self.clone(), &self.clock()).run(&mut |_| {}).unwrap()
+            {
                 return outcome::results(plan, &journal, stop);
             }
         }
@@ -113,7 +124,13 @@ impl SimulatedRig {
 impl Rig for SimulatedRig {
     fn traits(&self) -> Traits {
         let seconds_to_enter = if self.boots { SECONDS_PER_BOOT } else { 0.0 };
-        Traits { name: "simulated".into(), kind: self.kind, boots: self.boots, basis: Basis::Measured, seconds_to_enter }
+        Traits {
+            name: "simulated".into(),
+            kind: self.kind,
+            boots: self.boots,
+            basis: Basis::Measured,
+            seconds_to_enter,
+        }
     }
 
     fn accept(&mut self, _conditions: &[Condition]) -> Result<Vec<Warning>> {
@@ -166,10 +183,16 @@ impl Session for SimulatedSession {
         let machine = &mut *self.machine.borrow_mut();
         let weather = machine.weather;
         match request {
-            Request::SetUp(_, benchmark) if benchmark.name() == BROKEN => return Err(Fault::Refused("it broke".into())),
+            Request::SetUp(_, benchmark) if benchmark.name() == BROKEN => {
+                return Err(Fault::Refused("it broke".into()));
+            }
             Request::SetUp(..) => {
                 let metrics = vec![Metric::new("time", "ns", Better::Lower)];
-                return Ok(Reply::Warmed(Warmed { metrics, samples_per_start: machine.samples_per_start, ..Warmed::default() }));
+                return Ok(Reply::Warmed(Warmed {
+                    metrics,
+                    samples_per_start: machine.samples_per_start,
+                    ..Warmed::default()
+                }));
             }
             Request::Start(..) => self.process_offset = Some(weather.per_process * machine.noise.normal()),
             Request::Sample(_) => {
@@ -177,7 +200,8 @@ impl Session for SimulatedSession {
                 machine.level = 0.999 * machine.level + weather.drift * machine.noise.normal();
                 machine.sampled.push(self.condition.name.clone());
                 let offsets = machine.level + self.boot_offset + self.process_offset.expect("sampled without a start");
-                let factor = (offsets + weather.per_sample * machine.noise.normal()).exp() * (1.0 + machine.noise.spike(weather.spike_chance, 0.3));
+                let factor = (offsets + weather.per_sample * machine.noise.normal()).exp()
+                    * (1.0 + machine.noise.spike(weather.spike_chance, 0.3));
                 let values = vec![Some((machine.true_time)(&self.condition) * factor)];
                 return Ok(Reply::Reading(Reading { values, work: 1.0, ..Reading::default() }));
             }

@@ -31,7 +31,9 @@ struct Header<P> {
 enum Line<E> {
     Entry(E),
     /// The process that took the lock, for `abort` to signal.
-    Driver { driver: u32 },
+    Driver {
+        driver: u32,
+    },
 }
 
 /// A journal as read, without taking it over.
@@ -56,24 +58,34 @@ pub struct JournalFile {
 /// This user's folder for journals and for results that were given no `-o`.
 pub fn state_folder() -> Result<PathBuf> {
     let absolute = |name| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let usual = absolute("XDG_STATE_HOME").or_else(|| Some(absolute("HOME")?.join(".local/state"))).map(|state| state.join("spectax"));
+    let usual = absolute("XDG_STATE_HOME")
+        .or_else(|| Some(absolute("HOME")?.join(".local/state")))
+        .map(|state| state.join("spectax"));
     let user = rustix::process::geteuid().as_raw();
     let is_ours = |folder: &PathBuf| {
         // Under sudo, HOME may still be another user's, who could not use a folder that root made.
-        let in_own_tree = folder.ancestors().find_map(|above| above.metadata().ok()).is_some_and(|found| [user, 0].contains(&found.uid()));
+        let in_own_tree = folder
+            .ancestors()
+            .find_map(|above| above.metadata().ok())
+            .is_some_and(|found| [user, 0].contains(&found.uid()));
         in_own_tree
             && fs::DirBuilder::new().recursive(true).mode(0o700).create(folder).is_ok()
             && folder.symlink_metadata().is_ok_and(|found| found.uid() == user)
             && rustix::fs::access(folder, rustix::fs::Access::WRITE_OK).is_ok()
     };
     let for_the_homeless = PathBuf::from(format!("/var/tmp/spectax-{user}"));
-    usual.into_iter().chain([for_the_homeless]).find(is_ours).context("there is no folder to keep results in: set XDG_STATE_HOME to one that you own")
+    usual
+        .into_iter()
+        .chain([for_the_homeless])
+        .find(is_ours)
+        .context("there is no folder to keep results in: set XDG_STATE_HOME to one that you own")
 }
 
 /// The journals in `folder`, oldest first.
 pub fn journals_in(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut paths: Vec<PathBuf> = paths.filter(|path| path.extension().is_some_and(|extension| extension == EXTENSION)).collect();
+    let mut paths: Vec<PathBuf> =
+        paths.filter(|path| path.extension().is_some_and(|extension| extension == EXTENSION)).collect();
     paths.sort_by_cached_key(|path| path.metadata().and_then(|found| found.modified()).ok());
     paths
 }
@@ -95,10 +107,12 @@ impl Stored {
         file.read_to_end(&mut bytes)?;
         let mut lines = bytes.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n"));
         let first = lines.next().unwrap_or_default();
-        let header: Header<serde_json::Value> = serde_json::from_slice(first).context("its first line is damaged; delete the file")?;
+        let header: Header<serde_json::Value> =
+            serde_json::from_slice(first).context("its first line is damaged; delete the file")?;
         ensure!(header.format == FORMAT && header.version <= VERSION, "it is from a newer spectax: upgrade");
         let plan: Plan = serde_json::from_value(header.plan)?;
-        let mut stored = Self { path: path.to_owned(), plan, entries: Vec::new(), driver: None, whole_length: first.len() as u64 };
+        let mut stored =
+            Self { path: path.to_owned(), plan, entries: Vec::new(), driver: None, whole_length: first.len() as u64 };
         while let Some(line) = lines.next() {
             match serde_json::from_slice::<Line<Entry>>(line) {
                 Ok(Line::Entry(entry)) if stored.is_in_plan(&entry.event) => stored.entries.push(entry),
@@ -117,7 +131,9 @@ impl Stored {
             Event::Departed(departure) => (None, Some(departure.condition)),
             Event::Entered { condition, .. } => (None, Some(*condition)),
             Event::Warmed { benchmark, condition, .. } => (Some(*benchmark), Some(*condition)),
-            Event::Measured { benchmark, readings, .. } => (Some(*benchmark), readings.iter().map(|taken| taken.condition).max()),
+            Event::Measured { benchmark, readings, .. } => {
+                (Some(*benchmark), readings.iter().map(|taken| taken.condition).max())
+            }
             Event::Failed { benchmark, condition, .. } => (*benchmark, *condition),
         };
         benchmark.unwrap_or(0) < self.plan.benchmarks.len() && condition.unwrap_or(0) < self.plan.conditions.len()
@@ -138,7 +154,9 @@ impl JournalFile {
             }
             anyhow::Ok(journal)
         };
-        create().inspect_err(|_| drop(fs::remove_file(&path))).with_context(|| format!("cannot start the journal {}", path.display()))
+        create()
+            .inspect_err(|_| drop(fs::remove_file(&path)))
+            .with_context(|| format!("cannot start the journal {}", path.display()))
     }
 
     /// Waits until no other process holds the journal, then takes it over.

@@ -51,7 +51,8 @@ pub struct ConditionTally {
 
 impl Tally {
     pub fn of(plan: &Plan, entries: &[Entry]) -> Self {
-        let benchmark = BenchmarkTally { cells: vec![Cell::default(); plan.conditions.len()], ..BenchmarkTally::default() };
+        let benchmark =
+            BenchmarkTally { cells: vec![Cell::default(); plan.conditions.len()], ..BenchmarkTally::default() };
         let mut tally = Self {
             benchmarks: vec![benchmark; plan.benchmarks.len()],
             conditions: vec![ConditionTally::default(); plan.conditions.len()],
@@ -76,7 +77,9 @@ impl Tally {
                     self.conditions[*condition].fingerprint = Some(verified.fingerprint.clone());
                 }
             }
-            Event::Warmed { benchmark, condition, warmed } => self.benchmarks[*benchmark].cells[*condition].warmed = Some(warmed.clone()),
+            Event::Warmed { benchmark, condition, warmed } => {
+                self.benchmarks[*benchmark].cells[*condition].warmed = Some(warmed.clone())
+            }
             Event::Measured { benchmark, block, seconds, readings } => {
                 self.benchmarks[*benchmark].measure(*block, *seconds, readings);
                 readings.iter().for_each(|taken| self.conditions[taken.condition].misses_in_a_row = 0);

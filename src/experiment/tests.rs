@@ -10,11 +10,14 @@ use crate::analysis::comparison::{Options, compare};
 use crate::model::results::{ExperimentRecord, Ladder, Results, Stop};
 use crate::rig::Kind;
 
-const RIGS: [(Kind, bool); 4] = [(Kind::SideBySide, false), (Kind::SideBySide, true), (Kind::OneAtATime, false), (Kind::EndsProcess, true)];
+const RIGS: [(Kind, bool); 4] =
+    [(Kind::SideBySide, false), (Kind::SideBySide, true), (Kind::OneAtATime, false), (Kind::EndsProcess, true)];
 
 /// Each word `slow` adds half the base time.
 fn rig(kind: Kind, boots: bool) -> SimulatedRig {
-    SimulatedRig::new(kind, boots, 1, |condition| 100.0 + 50.0 * condition.words.iter().filter(|word| word.starts_with("slow")).count() as f64)
+    SimulatedRig::new(kind, boots, 1, |condition| {
+        100.0 + 50.0 * condition.words.iter().filter(|word| word.starts_with("slow")).count() as f64
+    })
 }
 
 fn record(results: &Results) -> &ExperimentRecord {
@@ -22,16 +25,27 @@ fn record(results: &Results) -> &ExperimentRecord {
 }
 
 fn costs_and_counts(results: &Results) -> Vec<(f64, usize)> {
-    compare(results, &Options::default()).unwrap().rows.iter().map(|row| (row.cost_pct.unwrap().round(), row.candidate.n)).collect()
+    compare(results, &Options::default())
+        .unwrap()
+        .rows
+        .iter()
+        .map(|row| (row.cost_pct.unwrap().round(), row.candidate.n))
+        .collect()
 }
 
 /// Runs with a new driver for every step, each reading the journal from the disk.
-fn run_with_restarts(rig: &SimulatedRig, plan: &Plan, mut between_steps: impl FnMut(usize, &std::path::Path)) -> Results {
+fn run_with_restarts(
+    rig: &SimulatedRig,
+    plan: &Plan,
+    mut between_steps: impl FnMut(usize, &std::path::Path),
+) -> Results {
     let folder = tempfile::tempdir().unwrap();
     let path = JournalFile::create(folder.path(), plan).unwrap().path;
     for step in 0..1000 {
         let (plan, mut journal) = JournalFile::take_over(&path).unwrap();
-        if let Some(Ending::Finished(stop)) = Driver::new(&plan, &mut journal, &mut rig.clone(), &rig.clock()).step(&mut |_| {}).unwrap() {
+        if let Some(Ending::Finished(stop)) =
+            Driver::new(&plan, &mut journal, &mut rig.clone(), &rig.clock()).step(&mut |_| {}).unwrap()
+        {
             return outcome::results(&plan, journal.entries(), stop);
         }
         between_steps(step, &path);
@@ -57,10 +71,19 @@ fn every_kind_of_rig_finds_the_cost_even_if_restarted_after_every_step() {
 fn slices_and_reboots_go_in_balanced_order() {
     for (kind, boots) in [(Kind::SideBySide, false), (Kind::EndsProcess, true)] {
         let rig = rig(kind, boots);
-        rig.run(&rig.plan(&["default", "slow"], &["a"], Wishes { replicates: Some(8), ..Wishes::default() }));
-        let sampled = rig.machine.borrow().sampled.clone();
-        let turns: Vec<&String> = sampled.iter().step_by(if boots { sampled.len() / 16 } else { 1 }).collect();
-        assert!(turns.chunks(4).all(|four| four[0] == four[3] && four[1] == four[2] && four[0] != four[1]), "{turns:?}");
+        let results =
+            rig.run(&rig.plan(&["default", "slow"], &["a"], Wishes { replicates: Some(8), ..Wishes::default() }));
+        let series = results.runs[0].series.iter();
+        let mut turns: Vec<_> =
+            series.flat_map(|series| series.samples.iter().map(|sample| (sample, &series.condition))).collect();
+        turns.sort_by(|a, b| a.0.at.unwrap().total_cmp(&b.0.at.unwrap()));
+        turns.dedup_by(|a, b| boots && a.0.boot == b.0.boot);
+        let order: Vec<&String> = turns.into_iter().map(|(_, condition)| condition).collect();
+        assert_eq!(order.len(), if boots { 16 } else { 32 });
+        assert!(
+            order.chunks(4).all(|four| four[0] == four[3] && four[1] == four[2] && four[0] != four[1]),
+            "{order:?}"
+        );
     }
 }
 
@@ -77,9 +100,16 @@ fn run_measures_in_rounds() {
 fn a_broken_benchmark_does_not_lose_the_others() {
     for (kind, boots) in RIGS {
         let rig = rig(kind, boots);
-        let results = rig.run(&rig.plan(&["default", "slow"], &[BROKEN, "a"], Wishes { replicates: Some(4), ..Wishes::default() }));
+        let results = rig.run(&rig.plan(
+            &["default", "slow"],
+            &[BROKEN, "a"],
+            Wishes { replicates: Some(4), ..Wishes::default() },
+        ));
         assert_eq!(costs_and_counts(&results), [(50.0, 4)]);
-        assert_eq!(results.runs[0].failures.iter().map(|failure| failure.benchmark.as_deref()).collect::<Vec<_>>(), [Some(BROKEN)]);
+        assert_eq!(
+            results.runs[0].failures.iter().map(|failure| failure.benchmark.as_deref()).collect::<Vec<_>>(),
+            [Some(BROKEN)]
+        );
     }
 }
 
@@ -106,7 +136,12 @@ fn a_power_cut_that_tears_the_journal_costs_one_boot() {
     let results = run_with_restarts(&rig, &plan, |step, path| {
         if step == 4 {
             rig.machine.borrow_mut().boot = None;
-            std::fs::OpenOptions::new().append(true).open(path).unwrap().write_all(br#"{"at":12.5,"event":{"meas"#).unwrap();
+            std::fs::OpenOptions::new()
+                .append(true)
+                .open(path)
+                .unwrap()
+                .write_all(br#"{"at":12.5,"event":{"meas"#)
+                .unwrap();
             assert!(Stored::read(path).unwrap().entries.len() > 4);
         }
     });
@@ -122,7 +157,8 @@ fn a_firm_limit_is_kept_and_a_default_one_leaves_room_for_the_least() {
         rig
     };
     let (firm, default) = (noisy(), noisy());
-    let cut = firm.run(&firm.plan(&["default", "slow"], &["a"], Wishes { max_seconds: Some(3.5), ..Wishes::default() }));
+    let cut =
+        firm.run(&firm.plan(&["default", "slow"], &["a"], Wishes { max_seconds: Some(3.5), ..Wishes::default() }));
     assert_eq!((record(&cut).stop, costs_and_counts(&cut)[0].1), (Stop::TimeLimit, 3));
     let stretched = default.run(&default.plan(&["default", "slow"], &["a"], Wishes::default()));
     assert_eq!((record(&stretched).stop, costs_and_counts(&stretched)[0].1), (Stop::TimeLimit, 10));
@@ -132,7 +168,8 @@ fn a_firm_limit_is_kept_and_a_default_one_leaves_room_for_the_least() {
 fn a_firm_limit_leaves_time_to_boot_back() {
     let rig = rig(Kind::EndsProcess, true);
     let limit = 4.0 * SECONDS_PER_BOOT;
-    let results = rig.run(&rig.plan(&["default", "slow"], &["a"], Wishes { max_seconds: Some(limit), ..Wishes::default() }));
+    let results =
+        rig.run(&rig.plan(&["default", "slow"], &["a"], Wishes { max_seconds: Some(limit), ..Wishes::default() }));
     assert_eq!((record(&results).stop, record(&results).boots), (Stop::TimeLimit, 2));
 }
 
@@ -140,7 +177,8 @@ fn a_firm_limit_leaves_time_to_boot_back() {
 fn a_ladder_stops_when_what_is_left_is_the_same() {
     for kind in [Kind::SideBySide, Kind::EndsProcess] {
         let rig = rig(kind, true);
-        let mut plan = rig.plan(&["off", "slow slower free", "slow free", "free", "unreached"], &["a"], Wishes::default());
+        let mut plan =
+            rig.plan(&["off", "slow slower free", "slow free", "free", "unreached"], &["a"], Wishes::default());
         plan.ladder = Some(Ladder { all_off: "off".into(), all_on: "slow slower free".into(), rungs: Vec::new() });
         assert_eq!(costs_and_counts(&rig.run(&plan)), [(100.0, 3), (50.0, 3), (0.0, 3)]);
     }

@@ -55,7 +55,9 @@ impl Alternation<'_> {
         let condition = self.turn.conditions[side];
         let at = (self.clock)();
         match self.ask(side, &Request::Sample(self.turn.benchmark))? {
-            Reply::Reading(reading) if reading.values.first().is_some_and(|main| main.is_some_and(f64::is_finite)) => Ok(Taken { condition, at, reading }),
+            Reply::Reading(reading) if reading.values.first().is_some_and(|main| main.is_some_and(f64::is_finite)) => {
+                Ok(Taken { condition, at, reading })
+            }
             _ => Err((condition, Fault::Refused("the benchmark gave no figure".to_owned()))),
         }
     }
