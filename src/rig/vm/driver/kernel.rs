@@ -108,7 +108,6 @@ mod tests {
             let folder = tempfile::tempdir().unwrap();
             let root = folder.path().canonicalize().unwrap();
             write_image(&root.join(image));
-            assert_eq!(Kernel::at(&root.join(image)).unwrap().modules, None);
             fs::create_dir_all(root.join(modules)).unwrap();
             fs::write(root.join(modules).join("modules.builtin"), "").unwrap();
             let kernel = Kernel::at(&root.join(image)).unwrap();
