@@ -1,1 +1,196 @@
-//! Prices with intervals.
+//! Timings → what each mechanism costs, and whether this kernel uses it.
+
+use serde::Serialize;
+
+use crate::model::host::Host;
+use crate::model::mitigation::{self, Activity};
+use crate::model::price::{Mechanism, Timings};
+use crate::model::results::Basis;
+use crate::stats::ratio::Spread;
+use crate::stats::summary::{mean, median};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct PriceList {
+    pub basis: Basis,
+    pub prices: Vec<Price>,
+    pub not_priced: Vec<Unpriced>,
+    /// The cheapest system call, with all that it pays today.
+    pub system_call_ns: Option<f64>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Price {
+    pub mechanism: Mechanism,
+    /// The time beyond the unmitigated twin's.
+    pub ns: Option<f64>,
+    pub ci_ns: Option<[f64; 2]>,
+    pub active: Option<bool>,
+    pub paid: &'static str,
+    /// The mitigations that run it here.
+    pub used_by: Vec<&'static str>,
+}
+
+/// A mechanism that only the kernel can run.
+#[derive(Clone, Debug, Serialize)]
+pub struct Unpriced {
+    pub mechanism: &'static str,
+    pub active: Option<bool>,
+    pub paid: &'static str,
+    /// The command that measures it.
+    pub command: String,
+}
+
+impl PriceList {
+    pub fn unpriced_in_use(&self) -> impl Iterator<Item = &'static str> {
+        self.not_priced.iter().filter(|it| it.active == Some(true)).map(|it| it.mechanism)
+    }
+}
+
+/// Mitigations that run a mechanism, each if its status line has the words beside it.
+type Users = &'static [(&'static str, &'static str)];
+
+fn users(mechanism: Mechanism) -> Users {
+    match mechanism {
+        Mechanism::Verw => &[
+            ("mds", ""),
+            ("tsx_async_abort", ""),
+            ("mmio_stale_data", ""),
+            ("reg_file_data_sampling", ""),
+            ("tsa", ""),
+        ],
+        Mechanism::Retpoline => &[("spectre_v2", "retpoline")],
+        Mechanism::ReturnThunk => &[
+            ("spec_rstack_overflow", "safe ret"),
+            ("retbleed", "return thunk"),
+            ("retbleed", "stuffing"),
+            ("indirect_target_selection", ""),
+        ],
+        Mechanism::Lfence => &[("spectre_v1", "")],
+        Mechanism::BhbClear => &[("spectre_bhi", "bhi: sw loop")],
+        Mechanism::RsbFill => &[("spectre_v2", "rsb filling")],
+    }
+}
+
+/// Name, how often it is paid, and users, of which the first is the one to switch by default.
+const KERNEL_ONLY: [(&str, &str, Users); 3] = [
+    ("page-table-switch", "every kernel entry and exit", &[("pti", "")]),
+    ("ibrs", "every kernel entry, or all kernel code", &[("spectre_v2", "ibrs")]),
+    (
+        "ibpb",
+        "switches between processes, or every kernel entry",
+        &[("spectre_v2_user", "ibpb: always-on"), ("retbleed", "ibpb"), ("spec_rstack_overflow", "ibpb")],
+    ),
+];
+
+/// Whether the return thunk to time is Safe RET. It is also the one to show where none is in use.
+pub fn prices_safe_ret(host: &Host) -> bool {
+    let running = running(users(Mechanism::ReturnThunk), host);
+    running.is_empty() || running.contains(&"spec_rstack_overflow")
+}
+
+pub fn list(timings: &Timings, host: &Host) -> PriceList {
+    let price = |mechanism: Mechanism| {
+        let rounds = timings.extra.iter().find(|(timed, _)| *timed == mechanism).map_or(&[][..], |(_, rounds)| rounds);
+        let used_by = if rounds.is_empty() { Vec::new() } else { running(users(mechanism), host) };
+        let active = is_active(&used_by, host);
+        Price { mechanism, ns: mean(rounds), ci_ns: interval(rounds), active, paid: mechanism.paid(), used_by }
+    };
+    let is_emulated = host.virtualization == "qemu";
+    PriceList {
+        basis: if is_emulated { Basis::Emulated } else { Basis::Measured },
+        prices: Mechanism::ALL.map(price).to_vec(),
+        not_priced: not_priced(host),
+        system_call_ns: median(&timings.system_call),
+    }
+}
+
+/// Neighbouring rounds share the machine's mood, so the replicates are ten runs of them.
+fn interval(rounds: &[f64]) -> Option<[f64; 2]> {
+    let batches: Vec<f64> = rounds.chunks((rounds.len() / 10).max(1)).filter_map(mean).collect();
+    let (centre, half) = (mean(rounds)?, Spread::of_mean(&batches)?.half_width());
+    Some([centre - half, centre + half])
+}
+
+fn not_priced(host: &Host) -> Vec<Unpriced> {
+    if mitigation::Family::of(host) != mitigation::Family::X86 {
+        let running = mitigation::of_host(host).filter(|row| row.activity(host) == Activity::Running);
+        let unpriced = |row: &mitigation::Mitigation| Unpriced {
+            mechanism: row.name,
+            active: Some(true),
+            paid: row.taxes,
+            command: command(row.name, true, host),
+        };
+        return running.map(unpriced).collect();
+    }
+    let unpriced = |(mechanism, paid, users): (&'static str, &'static str, Users)| {
+        let used_by = running(users, host);
+        let command = match (used_by.first(), mechanism) {
+            (None, "ibrs") => ab("default spectre_v2=ibrs"),
+            (user, _) => command(user.unwrap_or(&users[0].0), user.is_some(), host),
+        };
+        Unpriced { mechanism, active: is_active(&used_by, host), paid, command }
+    };
+    KERNEL_ONLY.map(unpriced).to_vec()
+}
+
+fn command(name: &str, is_running: bool, host: &Host) -> String {
+    let off = mitigation::named(name, host).and_then(|row| row.off_word()).unwrap_or("mitigations=off");
+    ab(&if is_running { format!("{off} default") } else { format!("default {name}=on") })
+}
+
+fn ab(conditions: &str) -> String {
+    format!("spectax ab {conditions} --on reboot")
+}
+
+fn is_active(used_by: &[&str], host: &Host) -> Option<bool> {
+    (!host.vulnerabilities.is_empty()).then_some(!used_by.is_empty())
+}
+
+fn running(users: Users, host: &Host) -> Vec<&'static str> {
+    let runs = |(name, words): &&(&str, &str)| {
+        let Some(row) = mitigation::named(name, host).filter(|row| row.activity(host) == Activity::Running) else {
+            return false;
+        };
+        let text = host.vulnerability(row.file).map(|line| line.text.to_lowercase()).unwrap_or_default();
+        // Later clauses of the spectre_v2 line name IBRS and retpolines that kernel code does not run.
+        let is_mode = ["retpoline", "ibrs"].contains(words);
+        let clauses = if is_mode { text.split([',', ';']).next().unwrap_or_default() } else { &text };
+        clauses.contains(words)
+    };
+    users.iter().filter(runs).map(|(name, _)| *name).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn active(lines: &[(&str, &str)]) -> Vec<&'static str> {
+        let timings = Timings { extra: Mechanism::ALL.map(|it| (it, vec![1.0, 2.0])).to_vec(), system_call: vec![] };
+        let list = list(&timings, &Host::with_lines(lines));
+        let priced = list.prices.iter().map(|price| (price.mechanism.name(), price.active));
+        let unpriced = list.not_priced.iter().map(|unpriced| (unpriced.mechanism, unpriced.active));
+        priced.chain(unpriced).filter(|(_, active)| *active == Some(true)).map(|(name, _)| name).collect()
+    }
+
+    #[test]
+    fn the_status_lines_say_which_mechanisms_run() {
+        let amd = [
+            ("spec_rstack_overflow", "Vulnerable: Safe RET, no microcode"),
+            ("spectre_v2", "Mitigation: Retpolines; IBPB: conditional; IBRS_FW; RSB filling; BHI: Not affected"),
+        ];
+        assert_eq!(active(&amd), ["retpoline", "return-thunk", "rsb-fill"]);
+        let intel = [
+            ("meltdown", "Mitigation: PTI"),
+            ("mds", "Mitigation: Clear CPU buffers; SMT vulnerable"),
+            ("spectre_v2", "Mitigation: IBRS; IBPB: always-on; BHI: SW loop, KVM: SW loop"),
+        ];
+        assert_eq!(active(&intel), ["verw", "bhb-clear", "page-table-switch", "ibrs", "ibpb"]);
+        assert!(active(&[("spectre_v2", "Vulnerable; BHI: Vulnerable, KVM: SW loop")]).is_empty());
+    }
+
+    #[test]
+    fn what_was_not_read_or_timed_is_unknown() {
+        let list = list(&Timings::default(), &Host::default());
+        assert!(list.prices.iter().all(|price| (price.ns, price.ci_ns, price.active) == (None, None, None)));
+    }
+}

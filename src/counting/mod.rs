@@ -1,11 +1,84 @@
-//! Counts how often a program enters the kernel.
+//! Counts how often a program enters the kernel, and times it in a pass of its own.
+//!
+//! The work is done by this binary in another process. Whatever that starts is its descendant, so
+//! the kernel adds up their usage, and the guardian can end them all.
+
+#[cfg(target_os = "linux")]
+mod linux;
 
 use std::io::{Read, Write};
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::model::benchmark::Benchmark;
+use crate::model::counts::Counts;
+use crate::sys::child::Running;
+use crate::sys::guardian::{Duty, Guardian};
+use crate::sys::own_binary;
 
 pub const ROLE: &str = "__count";
 
-pub fn serve(_input: impl Read, _output: impl Write) -> Result<()> {
-    bail!("counting is not available")
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Subject {
+    /// Something to start.
+    Benchmark(Benchmark),
+    Running(Group),
+}
+
+/// Processes that spectax did not start, and so never stops, signals or attaches to.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Group {
+    /// A process and its descendants.
+    Process(u32),
+    Cgroup(PathBuf),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, thiserror::Error)]
+pub enum Failure {
+    /// The subject cannot be counted.
+    #[error("{0}")]
+    Refused(String),
+    /// What was started failed.
+    #[error("{0}")]
+    Failed(String),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Job {
+    subject: Subject,
+    budget: Duration,
+    scratch: PathBuf,
+}
+
+/// Watches running processes for `budget`. Anything else is run twice at least, and more if that allows.
+pub fn count(subject: Subject, budget: Duration) -> Result<Counts> {
+    let guardian = Guardian::start()?;
+    let scratch = guardian.scratch()?;
+    let job = serde_json::to_vec(&Job { subject, budget, scratch: scratch.path().to_owned() })?;
+    let mut counter = Running(own_binary(ROLE)?.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?);
+    let _watch = guardian.watch(Duty::end_tree(counter.0.id()))?;
+    counter.0.stdin.take().context("no pipe to the counting process")?.write_all(&job)?;
+    let answer = counter.0.stdout.take().context("no pipe from the counting process")?;
+    let answer: Result<Counts, Failure> =
+        serde_json::from_reader(std::io::BufReader::new(answer)).context("the counting process died")?;
+    counter.0.wait()?;
+    Ok(answer?)
+}
+
+/// The counting process's own life.
+pub fn serve(input: impl Read, mut output: impl Write) -> Result<()> {
+    let job: Job = serde_json::from_reader(input)?;
+    Ok(output.write_all(&serde_json::to_vec(&carry_out(&job))?)?)
+}
+
+#[cfg(target_os = "linux")]
+use linux::carry_out;
+
+#[cfg(not(target_os = "linux"))]
+fn carry_out(_job: &Job) -> Result<Counts, Failure> {
+    Err(Failure::Refused("counting system calls needs Linux: use `run` and `compare` here".to_owned()))
 }

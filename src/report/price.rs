@@ -1,1 +1,93 @@
-//! Prices, for people.
+//! The price list.
+
+use anyhow::Result;
+
+use super::document::{Column, Document, Text, Tone};
+use super::number::{UNKNOWN, quantity};
+use crate::analysis::price::{Price, PriceList};
+use crate::formats::csv_text::{self, Cell};
+
+pub fn document(list: &PriceList) -> Document {
+    let mut document = table(list, "What each mitigation's instructions cost on this CPU", |_| true);
+    document.paragraph(
+        Tone::Quiet
+            .of("Each figure is the extra time over the unmitigated instructions, in a tight loop in user space. \
+         Among real kernel code it can be more or less."),
+    );
+    if !list.not_priced.is_empty() {
+        document.heading("Not priced, since only the kernel can run them");
+        let rows = list.not_priced.iter().map(|it| vec![it.mechanism.into(), in_use(it.active), it.paid.into()]);
+        document.table(["mechanism", "in use", "paid on"].map(Column::words).to_vec(), rows.collect());
+        document.paragraph("These measure them, on a machine that you may reboot:");
+        for unpriced in &list.not_priced {
+            document.command(format!("{}  # {}", unpriced.command, unpriced.mechanism));
+        }
+    }
+    document
+}
+
+/// Only what this kernel uses.
+pub fn brief(list: &PriceList) -> Document {
+    let mut document = table(list, "What this kernel's mitigations cost each time", |price| price.active == Some(true));
+    let unpriced: Vec<&str> = list.unpriced_in_use().collect();
+    if !unpriced.is_empty() {
+        document.paragraph(format!("Also in use, and not priced: {}. See `spectax price`.", unpriced.join(", ")));
+    }
+    document
+}
+
+fn table(list: &PriceList, heading: &str, is_shown: fn(&Price) -> bool) -> Document {
+    let row = |price: &Price| {
+        vec![
+            price.mechanism.name().into(),
+            price.ns.map_or(UNKNOWN.to_owned(), |ns| format!("{} ns", tenths(ns))).into(),
+            price.ci_ns.map_or(UNKNOWN.to_owned(), |ends| ends.map(tenths).join(" to ")).into(),
+            in_use(price.active),
+            price.paid.into(),
+        ]
+    };
+    let rows: Vec<_> = list.prices.iter().filter(|price| price.ns.is_some() && is_shown(price)).map(row).collect();
+    let mut document = Document::default();
+    document.heading(format!("{heading} ({})", list.basis.word()));
+    if list.prices.iter().all(|price| price.ns.is_none()) {
+        document.paragraph("The sequences that spectax can time are those of x86-64, which this CPU is not.");
+    } else if rows.is_empty() {
+        document.paragraph("This kernel reports none of the sequences that `spectax price` times.");
+    }
+    let columns = vec![
+        Column::words("mechanism"),
+        Column::numbers("extra time"),
+        Column::numbers("95% interval"),
+        Column::words("in use"),
+        Column::words("paid on"),
+    ];
+    document.table(columns, rows);
+    if let Some(ns) = list.system_call_ns {
+        document.paragraph(format!("For scale, the cheapest system call takes {} in all.", quantity(ns, "ns")));
+    }
+    document
+}
+
+fn tenths(ns: f64) -> String {
+    // Adding zero turns a rounded -0.0 into 0.0.
+    format!("{:.1}", (ns * 10.0).round() / 10.0 + 0.0)
+}
+
+fn in_use(active: Option<bool>) -> Text {
+    match active {
+        Some(true) => Tone::Strong.of("yes"),
+        Some(false) => Tone::Quiet.of("no"),
+        None => Tone::Quiet.of("unknown"),
+    }
+}
+
+pub fn csv(list: &PriceList) -> Result<String> {
+    let row = |mechanism: &str, ns: Option<f64>, ci: Option<[f64; 2]>, active: Option<bool>, paid: &str| {
+        let [low, high] = [0, 1].map(|end| Cell::Number(ci.map(|ci| ci[end])));
+        let active = Cell::Text(active.map(|active| active.to_string()).unwrap_or_default());
+        vec![mechanism.into(), Cell::Number(ns), low, high, active, paid.into(), list.basis.word().into()]
+    };
+    let priced = list.prices.iter().map(|it| row(it.mechanism.name(), it.ns, it.ci_ns, it.active, it.paid));
+    let unpriced = list.not_priced.iter().map(|it| row(it.mechanism, None, None, it.active, it.paid));
+    csv_text::write(&["mechanism", "ns", "ci_low_ns", "ci_high_ns", "active", "paid", "basis"], priced.chain(unpriced))
+}

@@ -1,1 +1,0 @@
-//! Predicts a cost from counts and prices.

@@ -1,0 +1,143 @@
+//! What each kind of kernel entry costs, and how to multiply that by a program's counts.
+
+use std::collections::BTreeMap;
+use std::ops::{Add, Mul};
+
+use crate::model::counts::Counts;
+
+/// A best guess, between the least and the most that the model allows.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Span {
+    pub low: f64,
+    pub best: f64,
+    pub high: f64,
+}
+
+impl Span {
+    /// `best`, within ends that reach every one of `others`.
+    pub fn covering(best: f64, others: impl IntoIterator<Item = f64>) -> Self {
+        let widen = |span: Self, other: f64| Self { low: span.low.min(other), high: span.high.max(other), best };
+        others.into_iter().fold(Self { low: best, best, high: best }, widen)
+    }
+
+    /// For a function that only rises or only falls.
+    pub fn map(self, function: impl Fn(f64) -> f64) -> Self {
+        Self::covering(function(self.best), [function(self.low), function(self.high)])
+    }
+}
+
+impl Add for Span {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { low: self.low + other.low, best: self.best + other.best, high: self.high + other.high }
+    }
+}
+
+impl Mul<f64> for Span {
+    type Output = Self;
+
+    fn mul(self, factor: f64) -> Self {
+        self.map(|value| value * factor)
+    }
+}
+
+/// Extra nanoseconds under the condition that is priced. They are negative where it saves time.
+#[derive(Clone, Debug, Default)]
+pub struct Tariff {
+    pub call: Span,
+    /// The calls that have a price of their own.
+    pub named_calls: BTreeMap<&'static str, Span>,
+    pub page_fault: Span,
+    pub context_switch: Span,
+    pub timer_tick: Span,
+    /// For each nanosecond in the kernel that the prices above do not cover.
+    pub kernel_work: Span,
+    pub covered: Covered,
+    pub refills: Option<Refills>,
+}
+
+/// The kernel time of one event, in nanoseconds, that its price already accounts for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Covered {
+    pub call: f64,
+    pub page_fault: f64,
+    pub context_switch: f64,
+}
+
+/// What it costs to refill the TLB after a kernel entry.
+#[derive(Clone, Debug)]
+pub struct Refills {
+    /// The nanoseconds that it takes to read from a page that the TLB holds.
+    pub hit: f64,
+    /// Bytes touched between two entries, ascending, and the extra nanoseconds for touching them.
+    pub curve: Vec<(f64, f64)>,
+}
+
+/// Programs return to the same pages, so the number that they touch between two kernel entries
+/// grows like the square root of the time between them. This is that number, over the root of the
+/// time in TLB hits. Counting cannot see it, which is why a range is wide where refills are dear.
+const LOCALITY: Span = Span { low: 0.0, best: 0.5, high: 1.5 };
+const PAGE_BYTES: f64 = 4096.0;
+
+pub const SYSTEM_CALLS: &str = "system calls";
+pub const PAGE_FAULTS: &str = "page faults";
+pub const REFILLS: &str = "TLB refills";
+
+/// One line of a bill.
+#[derive(Clone, Debug)]
+pub struct Charge {
+    pub what: &'static str,
+    pub count: Option<f64>,
+    pub nanoseconds: Span,
+}
+
+impl Tariff {
+    pub fn price_of(&self, call: &str) -> Span {
+        self.named_calls.get(call).copied().unwrap_or(self.call)
+    }
+
+    pub fn charges(&self, counts: &Counts) -> Vec<Charge> {
+        let (usage, calls) = (&counts.usage, &counts.calls);
+        let unnamed = (calls.total - calls.by_name.values().sum::<f64>()).max(0.0);
+        let for_calls = calls.by_name.iter().fold(self.call * unnamed, |sum, (name, n)| sum + self.price_of(name) * *n);
+        let ticks = counts.ticks_per_second * usage.cpu_seconds();
+        let each = |what, count: f64, price: Span| Charge { what, count: Some(count), nanoseconds: price * count };
+        let covered = calls.total * self.covered.call
+            + usage.page_faults * self.covered.page_fault
+            + usage.context_switches * self.covered.context_switch;
+        let other_work = (usage.system_seconds * 1e9 - covered).max(0.0);
+        let mut charges = vec![
+            Charge { what: SYSTEM_CALLS, count: Some(calls.total), nanoseconds: for_calls },
+            each(PAGE_FAULTS, usage.page_faults, self.page_fault),
+            each("context switches", usage.context_switches, self.context_switch),
+            each("timer interrupts", ticks, self.timer_tick),
+            Charge { what: "work inside the kernel", count: None, nanoseconds: self.kernel_work * other_work },
+        ];
+        if let Some(refills) = &self.refills {
+            let entries = (calls.total + usage.page_faults + ticks).max(1.0);
+            let after_each = refills.after_an_entry(usage.user_seconds * 1e9 / entries, usage.resident_bytes);
+            charges.push(Charge { what: REFILLS, count: None, nanoseconds: after_each * entries });
+        }
+        charges
+    }
+}
+
+impl Refills {
+    fn after_an_entry(&self, user_nanoseconds: f64, working_set_bytes: f64) -> Span {
+        let pages = LOCALITY * (user_nanoseconds / self.hit).sqrt();
+        pages.map(|pages| self.extra_for((pages * PAGE_BYTES).min(working_set_bytes)))
+    }
+
+    /// Straight lines between the measured sizes, and level beyond them.
+    fn extra_for(&self, bytes: f64) -> f64 {
+        let mut below = (0.0, 0.0);
+        for &(size, extra) in &self.curve {
+            if bytes <= size {
+                return below.1 + (extra - below.1) * (bytes - below.0) / (size - below.0);
+            }
+            below = (size, extra);
+        }
+        below.1
+    }
+}

@@ -1,0 +1,128 @@
+use super::*;
+use crate::analysis::price;
+use crate::model::counts::{Calls, Transfers, Usage};
+use crate::model::host::Host;
+use crate::model::price::{Mechanism, Timings};
+use crate::model::results::{Better, ConditionRecord, Metric, Results, Run, Sample, Series};
+
+fn host(pti: bool) -> Host {
+    let mut host = Host::with_lines(&[("meltdown", if pti { "Mitigation: PTI" } else { "Vulnerable" })]);
+    host.cpu.model = Some("Model A".into());
+    host
+}
+
+/// An experiment of `nopti` against `default`, given each probe's nanoseconds under both.
+fn experiment(probes: &[(&str, f64, f64)]) -> Results {
+    let series = |condition: &str, probe: &str, ns: f64, wobble: f64| {
+        let sample = |block: u32| {
+            let value = ns * (1.0 + if block.is_multiple_of(2) { wobble } else { -wobble });
+            Sample { value, replicate: block, block: Some(block), ..Sample::default() }
+        };
+        Series {
+            condition: condition.into(),
+            benchmark: probe.into(),
+            metric: Metric::new("time", "ns", Better::Lower),
+            basis: Basis::Measured,
+            samples: (0..10).map(sample).collect(),
+        }
+    };
+    let both =
+        |&(probe, off, on): &(&str, f64, f64)| [series("nopti", probe, off, 0.0), series("default", probe, on, 0.005)];
+    let condition = |(name, pti): (&str, bool)| ConditionRecord {
+        name: name.into(),
+        verified: Some(host(pti)),
+        ..ConditionRecord::default()
+    };
+    let conditions = [("nopti", false), ("default", true)].map(condition).to_vec();
+    Results { runs: vec![Run { conditions, series: probes.iter().flat_map(both).collect(), ..Run::default() }] }
+}
+
+/// A million one-byte reads in `seconds`, half of them in the kernel.
+fn reader(seconds: f64) -> Counts {
+    let transfers = Transfers { reads: 1e6, bytes_read: 1e6, ..Transfers::default() };
+    let usage = Usage {
+        elapsed_seconds: seconds,
+        user_seconds: seconds / 2.0,
+        system_seconds: seconds / 2.0,
+        resident_bytes: 1e9,
+        transfers: Some(transfers),
+        ..Usage::default()
+    };
+    Counts { usage, calls: Calls { is_floor: false, ..Calls::floor(transfers) }, ..Counts::default() }
+}
+
+fn predict(probes: &[(&str, f64, f64)], counts: &Counts, here: &Host) -> Estimate {
+    estimate("reader", counts, &canary::pricing(&experiment(probes), None, here).unwrap())
+}
+
+#[track_caller]
+fn assert_costs(estimate: &Estimate, expected: f64) {
+    let (cost, [low, high]) = (estimate.cost_pct.unwrap(), estimate.cost_range_pct.unwrap());
+    assert!((cost - expected).abs() < 0.01 && low < cost && cost < high, "{low} {cost} {high}");
+    let parts: f64 = estimate.items.iter().filter_map(|item| item.cost_pct).sum();
+    assert!((parts - cost).abs() < 1e-6);
+}
+
+const PLAIN: (&str, f64, f64) = ("getpid/libc", 100.0, 300.0);
+
+#[test]
+fn the_cost_is_the_same_from_either_side_of_the_experiment() {
+    assert_costs(&predict(&[PLAIN], &reader(1.0), &host(false)), 20.0);
+    assert_costs(&predict(&[PLAIN], &reader(1.2), &host(true)), 20.0);
+}
+
+#[test]
+fn waiting_dilutes_a_run_but_not_a_service() {
+    let mut counts = reader(1.0);
+    counts.usage.elapsed_seconds = 4.0;
+    assert_costs(&predict(&[PLAIN], &counts, &host(false)), 5.0);
+    assert_costs(&predict(&[PLAIN], &Counts { stretch: Stretch::Watch, ..counts }, &host(false)), 20.0);
+}
+
+#[test]
+fn slower_kernel_work_is_charged_and_noise_is_not() {
+    // 0.4 s of kernel time lies beyond the calls' own, and mmap's is slowed by a tenth.
+    assert_costs(&predict(&[PLAIN, ("mmap", 2200.0, 2800.0)], &reader(1.0), &host(false)), 24.0);
+    assert_costs(&predict(&[PLAIN, ("mmap", 90_000.0, 90_500.0)], &reader(1.0), &host(false)), 20.0);
+}
+
+#[test]
+fn tlb_refills_widen_the_range_as_far_as_the_working_set_allows() {
+    let probes = [PLAIN, ("working-set/4K", 100.0, 300.0), ("working-set/256K", 228.0, 1068.0)];
+    let top = |resident_bytes| {
+        let counts = Counts { usage: Usage { resident_bytes, ..reader(1.0).usage }, ..reader(1.0) };
+        predict(&probes, &counts, &host(false)).cost_range_pct.unwrap()[1]
+    };
+    assert!(top(4096.0) < 25.0 && top(1e9) > 35.0, "{} {}", top(4096.0), top(1e9));
+}
+
+#[test]
+fn prices_from_another_cpu_or_too_few_probes_are_flagged() {
+    let codes = |here: &Host| -> Vec<String> {
+        predict(&[PLAIN], &reader(1.0), here).warnings.into_iter().map(|warning| warning.code).collect()
+    };
+    assert_eq!(codes(&host(false)), ["probes-missing"]);
+    let mut other = Host::with_lines(&[("meltdown", "Not affected")]);
+    other.cpu.model = Some("Model B".into());
+    assert_eq!(codes(&other), ["other-cpu", "other-state", "probes-missing"]);
+}
+
+#[test]
+fn a_file_without_prices_is_refused() {
+    let refusal = |results: &Results, candidate| canary::pricing(results, candidate, &host(false)).err().unwrap();
+    assert!(refusal(&Results::default(), None).to_string().contains("two conditions"));
+    assert!(refusal(&experiment(&[("mmap", 1.0, 2.0)]), None).to_string().contains("-b syscalls"));
+    assert!(refusal(&experiment(&[PLAIN]), Some("defualt")).to_string().contains("did you mean `default`"));
+}
+
+#[test]
+fn todays_bill_charges_only_what_runs_and_names_a_remedy() {
+    let timings = Timings { extra: Mechanism::ALL.map(|it| (it, vec![200.0; 2])).to_vec(), system_call: vec![300.0] };
+    let bill = |host: &Host| estimate("reader", &reader(1.2), &today::pricing(&price::list(&timings, host)));
+    let clearing = bill(&Host::with_lines(&[("mds", "Mitigation: Clear CPU buffers")]));
+    assert_costs(&clearing, 20.0);
+    assert!(clearing.tips[0].starts_with("read:") && clearing.tips[0].contains("buffering"), "{:?}", clearing.tips);
+    assert_eq!(bill(&host(false)).cost_range_pct, Some([0.0, 0.0]));
+    assert!(bill(&host(true)).left_out.concat().contains("page-table-switch"));
+    assert_eq!(bill(&Host::default()).cost_pct, None);
+}

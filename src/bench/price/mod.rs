@@ -1,0 +1,95 @@
+//! Times each mitigation's instruction sequence against its unmitigated twin, in user space.
+
+#[cfg(target_arch = "x86_64")]
+mod x86;
+
+use std::hint::black_box;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use crate::model::benchmark::Pin;
+use crate::model::price::{Mechanism, Timings};
+use crate::sys::affinity;
+use crate::sys::launcher::Launcher;
+use crate::sys::switches::Switches;
+
+const LEAST_ROUNDS: usize = 10;
+const SLICE: Duration = Duration::from_micros(100);
+/// A round keeps each side's fastest of this many slices, since an interrupt only adds time.
+const TRIES: usize = 5;
+
+/// Runs a sequence the given number of times, and at least once.
+type Loop = fn(u64);
+
+/// Measures for about `budget`. `safe_ret` picks that form of return thunk over the plain one.
+pub fn measure(safe_ret: bool, budget: Duration) -> Result<Timings> {
+    let cpu = affinity::resolve(&Pin::OneCpu, &affinity::allowed())?;
+    // A thread of its own, so that the caller's is not left pinned.
+    Launcher::new(&Switches::default())?.within(move || {
+        affinity::confine(&cpu)?;
+        Ok(take_rounds(&twins(safe_ret), budget))
+    })?
+}
+
+#[cfg(target_arch = "x86_64")]
+use x86::twins;
+
+#[cfg(not(target_arch = "x86_64"))]
+fn twins(_safe_ret: bool) -> Vec<(Mechanism, [Loop; 2])> {
+    Vec::new()
+}
+
+fn take_rounds(twins: &[(Mechanism, [Loop; 2])], budget: Duration) -> Timings {
+    let started = Instant::now();
+    let pairs: Vec<[Timer; 2]> = twins.iter().map(|(_, loops)| loops.map(Timer::new)).collect();
+    let system_call = Timer::new(ask_for_parent);
+    let mut timings =
+        Timings { extra: twins.iter().map(|(mechanism, _)| (*mechanism, Vec::new())).collect(), ..Timings::default() };
+    while timings.system_call.len() < LEAST_ROUNDS || started.elapsed() < budget {
+        for (pair, (_, extra)) in pairs.iter().zip(&mut timings.extra) {
+            let [mitigated, plain] = fastest_in_turns(pair);
+            extra.push(mitigated - plain);
+        }
+        timings.system_call.extend(fastest_in_turns(&[system_call]));
+    }
+    timings
+}
+
+/// No C library answers this from a cache, as some do getpid.
+fn ask_for_parent(times: u64) {
+    for _ in 0..times {
+        black_box(std::os::unix::process::parent_id());
+    }
+}
+
+fn fastest_in_turns<const N: usize>(timers: &[Timer; N]) -> [f64; N] {
+    let mut fastest = [f64::INFINITY; N];
+    for _ in 0..TRIES {
+        for (timer, fastest) in timers.iter().zip(&mut fastest) {
+            *fastest = fastest.min(timer.nanoseconds_each());
+        }
+    }
+    fastest
+}
+
+#[derive(Clone, Copy)]
+struct Timer {
+    run: Loop,
+    times: u64,
+}
+
+impl Timer {
+    fn new(run: Loop) -> Self {
+        const TRIAL: u64 = 200;
+        const FASTEST_LOOP_NS: f64 = 0.2;
+        let [each] = fastest_in_turns(&[Self { run, times: TRIAL }]);
+        Self { run, times: (SLICE.as_nanos() as f64 / each.max(FASTEST_LOOP_NS)).ceil() as u64 }
+    }
+
+    fn nanoseconds_each(&self) -> f64 {
+        let started = Instant::now();
+        (self.run)(self.times);
+        started.elapsed().as_nanos() as f64 / self.times as f64
+    }
+}

@@ -1,0 +1,145 @@
+//! Counts a command's system calls with ptrace, which needs no privilege but slows each call.
+
+use std::collections::HashSet;
+use std::io;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::process::{Command, ExitStatus, Stdio};
+use std::sync::mpsc::{RecvTimeoutError, channel};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use libc::{c_int, pid_t};
+
+use super::names::Tally;
+use crate::model::benchmark::UserCommand;
+use crate::model::counts::{Calls, Method};
+use crate::sys::{child, tree};
+
+const OPTIONS: c_int = libc::PTRACE_O_TRACESYSGOOD
+    | libc::PTRACE_O_TRACEFORK
+    | libc::PTRACE_O_TRACEVFORK
+    | libc::PTRACE_O_TRACECLONE
+    | libc::PTRACE_O_TRACEEXEC
+    | libc::PTRACE_O_EXITKILL;
+const SYSTEM_CALL_STOP: c_int = libc::SIGTRAP | 0x80;
+
+/// Runs `command` once. After `budget` it runs on uncounted, and the count is a floor.
+pub fn count(command: &UserCommand, budget: Duration) -> Result<Calls> {
+    let root = start(&command.argv)?;
+    let (finished, finishing) = channel::<()>();
+    let patience = budget.saturating_add(command.timeout);
+    std::thread::spawn(move || {
+        if finishing.recv_timeout(patience) == Err(RecvTimeoutError::Timeout) {
+            tree::end_descendants(std::process::id(), Duration::ZERO);
+        }
+    });
+    let mut tracer = Tracer { root, budget, started: Instant::now(), known: HashSet::new(), seen: Seen::default() };
+    let status = tracer.follow()?;
+    drop(finished);
+    ensure!(status.success(), "under ptrace the command {}", child::describe(status));
+    let Seen { tally, unnamed_stops, was_cut_short } = tracer.seen;
+    // A call stops once on its way in, and once on its way out.
+    let total = tally.total() + (unnamed_stops / 2) as f64;
+    Ok(Calls {
+        total,
+        by_name: tally.by_name(),
+        method: Method::Ptrace,
+        is_floor: was_cut_short,
+        names_are_sampled: false,
+    })
+}
+
+fn start(argv: &[String]) -> Result<pid_t> {
+    let (program, arguments) = argv.split_first().context("the command is empty")?;
+    let mut command = Command::new(program);
+    command.args(arguments).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    // SAFETY: the hook makes one system call, which takes no pointer.
+    unsafe { command.pre_exec(|| request(libc::PTRACE_TRACEME as _, 0, 0)) };
+    Ok(command.spawn().context("ptrace is not allowed here")?.id() as pid_t)
+}
+
+struct Tracer {
+    root: pid_t,
+    budget: Duration,
+    started: Instant,
+    /// The threads that are past the stop with which tracing begins.
+    known: HashSet<pid_t>,
+    seen: Seen,
+}
+
+#[derive(Default)]
+struct Seen {
+    tally: Tally,
+    /// Kernels before 5.3 do not say which call a stop is for.
+    unnamed_stops: u64,
+    was_cut_short: bool,
+}
+
+impl Tracer {
+    fn follow(&mut self) -> io::Result<ExitStatus> {
+        loop {
+            let mut status = 0;
+            // SAFETY: `status` is a live local.
+            let thread = unsafe { libc::waitpid(-1, &mut status, libc::__WALL) };
+            if thread < 0 {
+                return Err(io::Error::last_os_error());
+            } else if libc::WIFSTOPPED(status) {
+                let signal = self.note_stop(thread, status);
+                self.seen.was_cut_short = self.started.elapsed() > self.budget;
+                let resume = if self.seen.was_cut_short { libc::PTRACE_CONT } else { libc::PTRACE_SYSCALL };
+                // The thread may have been killed meanwhile, which the next wait reports.
+                let _ = request(resume as _, thread, signal);
+            } else if thread == self.root {
+                return Ok(ExitStatus::from_raw(status));
+            } else {
+                self.known.remove(&thread);
+            }
+        }
+    }
+
+    /// Returns the signal that the thread should be given, or zero.
+    fn note_stop(&mut self, thread: pid_t, status: c_int) -> c_int {
+        let is_event = status >> 16 != 0;
+        match libc::WSTOPSIG(status) {
+            SYSTEM_CALL_STOP => self.note_call(thread),
+            _ if is_event => {}
+            libc::SIGTRAP if thread == self.root && self.known.insert(thread) => {
+                let _ = request(libc::PTRACE_SETOPTIONS as _, thread, OPTIONS);
+            }
+            libc::SIGSTOP if thread != self.root && self.known.insert(thread) => {}
+            signal => return signal,
+        }
+        0
+    }
+
+    fn note_call(&mut self, thread: pid_t) {
+        const GET_SYSCALL_INFO: u32 = 0x420e;
+        const ENTRY: u8 = 1;
+        const ARCH_IS_64_BIT: u32 = 1 << 31;
+        /// The start of the kernel's `ptrace_syscall_info`.
+        #[repr(C)]
+        #[derive(Default)]
+        struct Info {
+            operation: u8,
+            architecture: u32,
+            pointers: [u64; 2],
+            number: u64,
+        }
+        let mut info = Info::default();
+        // SAFETY: the kernel writes at most the given size to `info`.
+        if unsafe { libc::ptrace(GET_SYSCALL_INFO as _, thread, size_of::<Info>(), &raw mut info) } < 0 {
+            self.seen.unnamed_stops += 1;
+        } else if info.operation == ENTRY {
+            self.seen.tally.add(info.number, info.architecture & ARCH_IS_64_BIT == 0);
+        }
+    }
+}
+
+/// Makes one of the requests that take a number and no address.
+fn request(request: i64, thread: pid_t, number: c_int) -> io::Result<()> {
+    // SAFETY: such requests touch no memory.
+    match unsafe { libc::ptrace(request as _, thread, 0_usize, number as usize) } {
+        -1 => Err(io::Error::last_os_error()),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,157 @@
+//! Runs a command or a workload: first untraced for its time, then again to count its calls.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+
+use super::ptrace;
+use super::tracepoints::{Scope, Tracer};
+use super::usage::{self, Snapshot};
+use crate::bench::{self, Bench, Reading, Setting};
+use crate::counting::Failure;
+use crate::model::benchmark::{Benchmark, Pin, UserCommand};
+use crate::model::counts::{Calls, Counts, Usage};
+use crate::model::results::Metric;
+use crate::model::unit;
+use crate::model::warning::Warning;
+use crate::stats::summary::median;
+use crate::sys::launcher::Launcher;
+use crate::sys::switches::Switches;
+use crate::sys::{affinity, tree};
+
+/// The kernel's share is sampled at timer ticks, so it takes this long to settle.
+const TIME_TO_SETTLE: Duration = Duration::from_secs(2);
+const MOST_RUNS: usize = 200;
+
+pub fn count(benchmark: &Benchmark, scratch: &Path, budget: Duration) -> Result<Counts> {
+    let started = Instant::now();
+    let setting = Setting {
+        measured: Launcher::new(&Switches::default())?,
+        outside: Launcher::new(&Switches::default())?,
+        cpus: affinity::allowed(),
+        scratch: scratch.to_owned(),
+        slice: Duration::from_millis(100),
+        profiling: false,
+    };
+    let timed = time(benchmark, &setting, TIME_TO_SETTLE.min(budget / 4))?;
+    let mut warnings = Vec::new();
+    let calls = match (setting.measured.within(|| Tracer::open(Scope::Offspring))?, benchmark) {
+        (Ok(tracer), _) => trace(benchmark, &setting, tracer, &timed)?,
+        (Err(_), Benchmark::Command(command)) => {
+            prepare(benchmark, &setting)?;
+            let left = budget.saturating_sub(started.elapsed()).max(budget / 4);
+            without_tracepoints(command, left, &timed.usage, &mut warnings)?
+        }
+        (Err(cause), _) => {
+            bail!(Failure::Refused(format!("counting with -b needs tracepoints ({cause}): run as root")))
+        }
+    };
+    Ok(Counts { usage: timed.usage, calls, warnings, ..Counts::default() })
+}
+
+/// One typical sample.
+struct Timed {
+    usage: Usage,
+    work: f64,
+    cpus: Vec<usize>,
+}
+
+fn time(benchmark: &Benchmark, setting: &Setting, budget: Duration) -> Result<Timed> {
+    let started = Instant::now();
+    let mut bench = bench::set_up(&unprepared(benchmark), setting)?;
+    let warmed = bench.warm()?;
+    let pin = if warmed.parallel { Pin::Anywhere } else { Pin::OneCpu };
+    let cpus = affinity::resolve(&pin, &setting.cpus)?;
+    let mut samples = Vec::new();
+    while samples.is_empty() || (started.elapsed() < budget && samples.len() < MOST_RUNS) {
+        prepare(benchmark, setting)?;
+        bench.start(&cpus)?;
+        samples.push(observe(bench.as_mut(), warmed.metrics.first())?);
+        bench.stop()?;
+    }
+    // The first run fills the caches. Where there is time for no other, that hardly matters.
+    let samples = &samples[usize::from(samples.len() > 1)..];
+    let share = 1.0 / samples.len() as f64;
+    let mean = samples.iter().fold(Usage::default(), |sum, (usage, _)| sum.plus(share, usage));
+    let elapsed: Vec<f64> = samples.iter().map(|(usage, _)| usage.elapsed_seconds).collect();
+    let usage = Usage { elapsed_seconds: median(&elapsed).unwrap_or_default(), ..mean };
+    Ok(Timed { usage, work: samples.iter().map(|(_, work)| share * work).sum(), cpus })
+}
+
+/// One sample's usage and units of work. A server's load generator is left out.
+fn observe(bench: &mut dyn Bench, main: Option<&Metric>) -> Result<(Usage, f64)> {
+    let servers = bench.processes();
+    let family =
+        || -> Vec<u32> { servers.iter().flat_map(|id| tree::descendants(*id)).chain(servers.clone()).collect() };
+    let (earlier, reaped, started) = (Snapshot::take(&family()), usage::of_reaped_children(), Instant::now());
+    let reading = bench.sample()?;
+    let elapsed = started.elapsed().as_secs_f64();
+    let usage = if servers.is_empty() {
+        usage::of_reaped_children().plus(-1.0, &reaped)
+    } else {
+        Snapshot::take(&family()).since(&earlier)
+    };
+    let elapsed_seconds = main.and_then(|main| timed_part(main, &reading)).filter(|part| *part <= elapsed);
+    Ok((Usage { elapsed_seconds: elapsed_seconds.unwrap_or(elapsed), ..usage }, reading.work))
+}
+
+/// The seconds that the main metric covers, without the starting up and checking around them.
+fn timed_part(main: &Metric, reading: &Reading) -> Option<f64> {
+    let value = (*reading.values.first()?)?;
+    let per_unit_of_work = if main.unit.ends_with("/s") { value.recip() } else { value * unit::seconds(&main.unit)? };
+    Some(per_unit_of_work * reading.work).filter(|seconds| *seconds > 0.0)
+}
+
+fn trace(benchmark: &Benchmark, setting: &Setting, mut tracer: Tracer, timed: &Timed) -> Result<Calls> {
+    prepare(benchmark, setting)?;
+    let mut bench = bench::set_up(&unprepared(benchmark), setting)?;
+    bench.warm()?;
+    bench.start(&timed.cpus)?;
+    let (reading, traced) = tracer.during(|| bench.sample())?;
+    let work = reading?.work;
+    bench.stop()?;
+    // A sample of fixed length does less work when it is traced.
+    Ok(traced.calls.scaled(if work > 0.0 { timed.work / work } else { 1.0 }))
+}
+
+fn without_tracepoints(
+    command: &UserCommand,
+    budget: Duration,
+    usage: &Usage,
+    warnings: &mut Vec<Warning>,
+) -> Result<Calls> {
+    let floor = usage.transfers.map(Calls::floor);
+    let (calls, cause) = match ptrace::count(command, budget) {
+        Ok(calls) if !calls.is_floor => return Ok(calls),
+        Ok(calls) => {
+            let higher = floor.filter(|floor| floor.total > calls.total).unwrap_or(calls);
+            (higher, "ptrace was too slow to follow the whole run within --max-time".to_owned())
+        }
+        Err(error) => {
+            let cause = format!("{error:#}, and /proc shows only reads and writes");
+            (floor.ok_or(error).context("cannot count the command's system calls")?, cause)
+        }
+    };
+    let message = format!("the count is a floor, and so is the cost: {cause}; run as root to count them all");
+    warnings.push(Warning::new("floor", message));
+    Ok(calls)
+}
+
+/// A command with no runs but those asked for, so that only its own usage is seen.
+fn unprepared(benchmark: &Benchmark) -> Benchmark {
+    match benchmark {
+        Benchmark::Command(command) => {
+            Benchmark::Command(UserCommand { prepare: None, warmup_runs: 0, ..command.clone() })
+        }
+        other => other.clone(),
+    }
+}
+
+fn prepare(benchmark: &Benchmark, setting: &Setting) -> Result<()> {
+    let Benchmark::Command(command @ UserCommand { prepare: Some(line), .. }) = benchmark else { return Ok(()) };
+    let shell = UserCommand { argv: ["sh", "-c", line].map(str::to_owned).to_vec(), ..command.clone() };
+    let outside = Setting { measured: setting.outside.clone(), ..setting.clone() };
+    let ran = bench::set_up(&unprepared(&Benchmark::Command(shell)), &outside)?.sample();
+    ran.map(drop).context("--prepare failed")
+}

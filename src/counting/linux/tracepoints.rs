@@ -1,0 +1,174 @@
+//! Counts system calls at the kernel's own tracepoint, which stops nothing but needs privilege.
+//!
+//! The total is exact. Names come through ring buffers, and if those overflow, the calls that
+//! did get through stand for the rest.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::AsRawFd;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use perf_event::data::{Record, SampleRegsAbi};
+use perf_event::events::{Software, Tracepoint};
+use perf_event::{Builder, Counter, SampleFlag, Sampler};
+use rustix::fs::{Mode, OFlags};
+use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsmount, fsopen};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use super::names::Tally;
+use crate::model::counts::{Calls, Method};
+use crate::sys::affinity;
+
+const ID_FILE: &str = "events/raw_syscalls/sys_enter/id";
+/// Names take an event for each thread on each CPU. Beyond this many, only the total is counted.
+const MOST_EVENTS: usize = 20_000;
+
+#[derive(Clone, Copy)]
+pub enum Scope<'a> {
+    /// The programs that the calling thread starts from now on.
+    Offspring,
+    /// These threads, and whatever they start.
+    Threads(&'a [u32]),
+    Cgroup(&'a File),
+}
+
+#[derive(Default)]
+pub struct Tracer {
+    buffers: Vec<Sampler>,
+    /// Events that have no buffer, or write to another's.
+    calls: Vec<Counter>,
+    switches: Vec<Counter>,
+}
+
+pub struct Traced {
+    pub calls: Calls,
+    pub context_switches: f64,
+}
+
+impl Tracer {
+    pub fn open(scope: Scope) -> io::Result<Self> {
+        let tracepoint = Tracepoint::with_id(tracepoint_id()?);
+        let online = std::fs::read_to_string("/sys/devices/system/cpu/online").ok();
+        let cpus = online.and_then(|list| affinity::parse_list(&list)).unwrap_or_else(affinity::allowed);
+        let with_names = !matches!(scope, Scope::Threads(threads) if threads.len() * cpus.len() > MOST_EVENTS);
+        let each_cpu: Vec<Option<usize>> = cpus.iter().copied().map(Some).collect();
+        let any_cpu = if matches!(scope, Scope::Cgroup(_)) { &each_cpu[..] } else { &[None] };
+        let mut tracer = Self::default();
+        for cpu in if with_names { &each_cpu } else { any_cpu } {
+            let mut builder = Builder::new(tracepoint);
+            builder.sample(SampleFlag::RAW | SampleFlag::REGS_USER).sample_regs_user(1).sample_period(1);
+            let mut events = scope.open(builder, *cpu)?;
+            if let Some(first) = with_names.then(|| events.pop()).flatten() {
+                let buffer = first.sampled(buffer_bytes(cpus.len()))?;
+                events.iter().try_for_each(|event| share_buffer(event, &buffer))?;
+                tracer.buffers.push(buffer);
+            }
+            tracer.calls.extend(events);
+        }
+        for cpu in any_cpu {
+            tracer.switches.extend(scope.open(Builder::new(Software::CONTEXT_SWITCHES), *cpu)?);
+        }
+        Ok(tracer)
+    }
+
+    /// Counts what happens while `work` runs.
+    pub fn during<T>(&mut self, work: impl FnOnce() -> T) -> io::Result<(T, Traced)> {
+        self.drain(&mut Tally::default());
+        let [calls_before, switches_before] = self.totals()?;
+        let (mut tally, done) = (Tally::default(), AtomicBool::new(false));
+        let outcome = std::thread::scope(|threads| {
+            threads.spawn(|| {
+                while !done.load(Ordering::Relaxed) {
+                    std::thread::sleep(Duration::from_millis(2));
+                    self.drain(&mut tally);
+                }
+            });
+            let outcome = work();
+            done.store(true, Ordering::Relaxed);
+            outcome
+        });
+        let [calls, switches] = self.totals()?;
+        self.drain(&mut tally);
+        let (total, method) = (calls - calls_before, Method::Tracepoints);
+        let named = Calls { by_name: tally.by_name(), method, ..Calls::default() };
+        let names_are_sampled = tally.total() < 0.999 * total;
+        let calls = Calls { total, names_are_sampled, ..named.scaled(total / tally.total().max(1.0)) };
+        Ok((outcome, Traced { calls, context_switches: switches - switches_before }))
+    }
+
+    fn totals(&mut self) -> io::Result<[f64; 2]> {
+        let calls = self.buffers.iter_mut().map(Sampler::as_counter_mut).chain(&mut self.calls);
+        let calls = calls.map(Counter::read).sum::<io::Result<u64>>()?;
+        Ok([calls as f64, self.switches.iter_mut().map(Counter::read).sum::<io::Result<u64>>()? as f64])
+    }
+
+    fn drain(&mut self, tally: &mut Tally) {
+        /// A buffer that fills as fast as it empties must not keep the others waiting for ever.
+        const MOST_AT_ONCE: usize = 100_000;
+        for buffer in &mut self.buffers {
+            for _ in 0..MOST_AT_ONCE {
+                let Some(record) = buffer.next_record() else { break };
+                let Ok(Record::Sample(sample)) = record.parse_record() else { continue };
+                // The call's number follows the eight bytes with which every tracepoint begins.
+                if let Some(number) = sample.raw().and_then(|raw| raw.get(8..)?.first_chunk()) {
+                    let is_32_bit = sample.regs_user().is_some_and(|registers| registers.abi == SampleRegsAbi::ABI_32);
+                    tally.add(usize::from_ne_bytes(*number) as u64, is_32_bit);
+                }
+            }
+        }
+    }
+}
+
+impl<'a> Scope<'a> {
+    fn open(self, mut builder: Builder<'a>, cpu: Option<usize>) -> io::Result<Vec<Counter>> {
+        builder.exclude_kernel(false).exclude_hv(false);
+        if let Some(cpu) = cpu {
+            builder.one_cpu(cpu);
+        }
+        match self {
+            Self::Offspring => Ok(vec![builder.inherit(true).enable_on_exec(true).build()?]),
+            Self::Cgroup(folder) => Ok(vec![builder.observe_cgroup(folder).enabled(true).build()?]),
+            Self::Threads(threads) => {
+                let files = getrlimit(Resource::Nofile);
+                let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+                builder.inherit(true).enabled(true);
+                let events = threads.iter().map(|thread| builder.observe_pid(*thread as libc::pid_t).build());
+                // A thread may have ended since it was listed.
+                events
+                    .filter(|event| !matches!(event, Err(error) if error.raw_os_error() == Some(libc::ESRCH)))
+                    .collect()
+            }
+        }
+    }
+}
+
+fn buffer_bytes(cpus: usize) -> usize {
+    const LOCKABLE_BY_ANYONE: usize = 256 << 10;
+    let wanted = if rustix::process::geteuid().is_root() { (32 << 20) / cpus.next_power_of_two() } else { 0 };
+    wanted.clamp(LOCKABLE_BY_ANYONE, 4 << 20)
+}
+
+fn share_buffer(event: &Counter, buffer: &Sampler) -> io::Result<()> {
+    let set_output = libc::_IO(b'$'.into(), 5);
+    // SAFETY: PERF_EVENT_IOC_SET_OUTPUT takes a file descriptor, and touches no memory of ours.
+    match unsafe { libc::ioctl(event.as_raw_fd(), set_output, buffer.as_raw_fd()) } {
+        0 => Ok(()),
+        _ => Err(io::Error::last_os_error()),
+    }
+}
+
+fn tracepoint_id() -> io::Result<u64> {
+    let mounted = |folder| File::open(format!("{folder}/{ID_FILE}"));
+    let mut id = String::new();
+    mounted("/sys/kernel/tracing").or_else(|_| open_id_unmounted())?.read_to_string(&mut id)?;
+    id.trim().parse().map_err(io::Error::other)
+}
+
+/// A mount that is attached nowhere is seen by nobody, and goes when its last file is closed.
+fn open_id_unmounted() -> io::Result<File> {
+    let tracefs = fsopen("tracefs", FsOpenFlags::FSOPEN_CLOEXEC)?;
+    fsconfig_create(&tracefs)?;
+    let root = fsmount(&tracefs, FsMountFlags::FSMOUNT_CLOEXEC, MountAttrFlags::MOUNT_ATTR_RDONLY)?;
+    Ok(rustix::fs::openat(&root, ID_FILE, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?.into())
+}
