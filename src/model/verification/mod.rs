@@ -56,7 +56,7 @@ pub fn fingerprint(condition: &Condition, host: &Host) -> String {
     format!("{kernel:?} {cpu:?} {:?} {lines:?} {:?} {unseen:?}", host.speculation, host.switches)
 }
 
-/// The likely reason why two conditions both came out as `host`, and what to do about it.
+/// Says that two different conditions both came out as `host`, with the likely reason and what to do.
 pub fn why_same(one: &Condition, other: &Condition, host: &Host) -> String {
     let mut reasons = Vec::new();
     for (condition, rival) in [(one, other), (other, one)] {
@@ -67,10 +67,12 @@ pub fn why_same(one: &Condition, other: &Condition, host: &Host) -> String {
             });
         }
     }
-    if reasons.is_empty() {
-        return "they hold the same parameters".to_owned();
-    }
-    format!("{}. Compare conditions that differ here, such as `{ALL_OFF}` and `default`", reasons.join("; "))
+    format!(
+        "`{}` and `{}` came out the same, so there is nothing to measure: {}; choose conditions that differ on this CPU",
+        one.name,
+        other.name,
+        reasons.join("; ")
+    )
 }
 
 fn already_so(word: &str, rival: &Condition) -> String {
