@@ -1,0 +1,126 @@
+//! Horizontal bars on one axis, each line with its name and its figure in words.
+//!
+//! The words are HTML and only the marks are SVG, so that long names wrap and narrow screens can stack them.
+
+use askama::Template;
+
+use super::axis::{Axis, tidy};
+
+#[derive(Template)]
+#[template(path = "chart.html", whitespace = "minimize")]
+pub struct Chart {
+    pub title: String,
+    pub axis: Axis,
+    /// What the axis measures, with its unit.
+    pub axis_title: String,
+    /// A range to shade behind the bars.
+    pub band: Option<[f64; 2]>,
+    /// A value to rule over the bars.
+    pub rule: Option<f64>,
+    pub groups: Vec<Group>,
+}
+
+#[derive(Default)]
+pub struct Group {
+    pub title: String,
+    pub lines: Vec<Line>,
+}
+
+#[derive(Default)]
+pub struct Line {
+    pub label: String,
+    pub detail: String,
+    /// One above the other.
+    pub lanes: Vec<Lane>,
+    pub figure: String,
+    pub figure_detail: String,
+    /// A word that is also a class, so that colour never says more than the text.
+    pub verdict: Option<&'static str>,
+    /// Whether it sums up the lines above it.
+    pub is_total: bool,
+}
+
+#[derive(Default)]
+pub struct Lane {
+    pub bars: Vec<Bar>,
+    pub interval: Option<[f64; 2]>,
+}
+
+#[derive(Default)]
+pub struct Bar {
+    pub from: f64,
+    pub to: f64,
+    pub class: String,
+    /// Written on the bar, if it is wide enough.
+    pub label: String,
+    pub tooltip: String,
+}
+
+/// A stretch of the axis, in per cent of its length.
+struct Span {
+    start: f64,
+    width: f64,
+}
+
+impl Chart {
+    pub fn new(axis: Axis, axis_title: impl Into<String>, lines: Vec<Line>) -> Self {
+        let groups = vec![Group { lines, ..Group::default() }];
+        Self { title: String::new(), axis, axis_title: axis_title.into(), band: None, rule: None, groups }
+    }
+
+    fn span(&self, from: &f64, to: &f64) -> Span {
+        let (from, to) = (self.axis.at(*from), self.axis.at(*to));
+        Span { start: from.min(to), width: tidy((to - from).abs()) }
+    }
+
+    fn at(&self, value: &f64) -> f64 {
+        self.axis.at(*value)
+    }
+
+    fn covers(&self, value: &f64) -> bool {
+        self.axis.covers(*value)
+    }
+
+    fn has_verdicts(&self) -> bool {
+        self.groups.iter().flat_map(|group| &group.lines).any(|line| line.verdict.is_some())
+    }
+}
+
+impl Line {
+    /// In pixels.
+    fn bar_height(&self) -> usize {
+        match &self.lanes[..] {
+            [lane] if lane.bars.len() > 1 => 24,
+            [_] => 16,
+            _ => 9,
+        }
+    }
+
+    fn bar_top(&self, lane: &usize) -> i64 {
+        const GAP: usize = 2;
+        let pitch = self.bar_height() + GAP;
+        (lane * pitch) as i64 - (self.lanes.len() * pitch - GAP) as i64 / 2
+    }
+
+    fn height(&self) -> usize {
+        self.lanes.len().max(1) * (self.bar_height() + 2) + 6
+    }
+}
+
+impl Lane {
+    /// A bar from zero, where the value is known.
+    pub fn single(value: Option<f64>, interval: Option<[f64; 2]>, class: impl Into<String>) -> Self {
+        let bar = value.map(|to| Bar { to, class: class.into(), ..Bar::default() });
+        Self { bars: bar.into_iter().collect(), interval }
+    }
+}
+
+impl Span {
+    fn middle(&self) -> f64 {
+        tidy(self.start + self.width / 2.0)
+    }
+
+    fn fits_a_label(&self) -> bool {
+        self.width >= 3.5
+    }
+}

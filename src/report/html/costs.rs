@@ -1,0 +1,201 @@
+//! Cost per benchmark: a bar and an interval for each main metric, and tables for the rest.
+
+use indexmap::IndexMap;
+
+use super::axis::{Axis, extent};
+use super::chart::{Chart, Group, Lane, Line};
+use super::page::{Part, Section};
+use super::series::long_table;
+use super::{dotted, varies};
+use crate::analysis::comparison::{Comparison, Row, Side, Summary, Verdict};
+use crate::model::results::Better;
+use crate::report::document::{Column, Text, Tone};
+use crate::report::number::{UNKNOWN, percent, percent_range, quantity};
+use crate::report::text::count;
+
+/// Up to this many rows are all drawn, in their own order.
+const MOST_IN_ORDER: usize = 30;
+/// Of more, this many are drawn, movers first.
+const MOVERS: usize = 20;
+/// With more pairs of conditions or systems than this, each line names its own.
+const MOST_GROUPS: usize = 6;
+
+/// A system, a baseline and a candidate.
+type Pairing<'a> = (Option<&'a str>, &'a str, &'a str);
+
+/// What differs between rows, and so has to be named.
+struct Naming {
+    system: bool,
+    conditions: bool,
+    basis: bool,
+}
+
+pub fn section(comparison: &Comparison) -> Option<Section> {
+    let (mut drawn, mut secondary): (Vec<&Row>, Vec<&Row>) = comparison.rows.iter().partition(|row| row.main);
+    drawn.first()?;
+    let naming = Naming {
+        system: varies(drawn.iter().map(|row| &row.system)),
+        conditions: varies(drawn.iter().map(|row| (&row.baseline.condition, &row.candidate.condition))),
+        basis: varies(drawn.iter().map(|row| row.basis)),
+    };
+    let mut rest = Vec::new();
+    if drawn.len() > MOST_IN_ORDER {
+        movers_first(&mut drawn);
+        rest = drawn.split_off(MOVERS);
+    }
+    movers_first(&mut secondary);
+    let mut parts = vec![
+        Part::Chart(chart(comparison, &drawn, &naming)),
+        Part::caption(drawn.iter().map(|row| row.basis), caption(comparison, &drawn, rest.len())),
+    ];
+    parts.extend(fold(&format!("The other {}", count(rest.len(), "row")), &rest, &naming));
+    parts.extend(fold(&count(secondary.len(), "secondary metric"), &secondary, &naming));
+    Section::of("costs", "Cost per benchmark", parts)
+}
+
+pub fn movers_first(rows: &mut [&Row]) {
+    rows.sort_by(|one, other| other.moved().cmp(&one.moved()).then(other.movement().total_cmp(&one.movement())));
+}
+
+fn chart(comparison: &Comparison, rows: &[&Row], naming: &Naming) -> Chart {
+    let mut pairings: IndexMap<Pairing, Vec<&Row>> = IndexMap::new();
+    for row in rows {
+        pairings.entry(pairing(row)).or_default().push(row);
+    }
+    let is_grouped = pairings.len() <= MOST_GROUPS && pairings.len() < rows.len();
+    let summaries: IndexMap<Pairing, &Summary> = (comparison.summary.iter())
+        .filter(|summary| is_grouped && summary.benchmarks > 1)
+        .map(|summary| ((summary.system.as_deref(), &*summary.baseline, &*summary.candidate), summary))
+        .filter(|(pairing, _)| pairings.contains_key(pairing))
+        .collect();
+    let group = |(pairing, rows): (&Pairing, &Vec<&Row>)| {
+        let lines = rows.iter().map(|row| line(row, "", naming));
+        let total = summaries.get(pairing).map(|summary| total(summary));
+        Group { title: naming.of(*pairing), lines: lines.chain(total).collect() }
+    };
+    let groups = if is_grouped {
+        pairings.iter().map(group).collect()
+    } else {
+        vec![Group {
+            lines: rows.iter().map(|row| line(row, &naming.of(pairing(row)), naming)).collect(),
+            ..Group::default()
+        }]
+    };
+    let threshold = comparison.threshold_pct;
+    let means = summaries.values().filter_map(|summary| summary.geomean_cost_pct);
+    let axis = axis(rows, means.chain([-threshold, threshold]));
+    let title = "Cost: extra time for the same work, in per cent";
+    Chart { groups, band: Some([-threshold, threshold]), ..Chart::new(axis, title, Vec::new()) }
+}
+
+/// One wild interval must not squeeze every bar, so intervals may only stretch the axis so far.
+fn axis(rows: &[&Row], also: impl Iterator<Item = f64>) -> Axis {
+    const LEAST_REACH_PCT: f64 = 20.0;
+    let (low, high) = extent(rows.iter().filter_map(|row| row.cost_pct).chain(also));
+    let reach = ((high - low) / 2.0).max(LEAST_REACH_PCT);
+    let ends = rows.iter().filter_map(|row| row.cost_ci_pct).flatten();
+    Axis::from_zero(ends.map(|end| end.max(low - reach).min(high + reach)).chain([low, high])).in_signed_per_cent()
+}
+
+fn pairing(row: &Row) -> Pairing<'_> {
+    (row.system.as_deref(), &row.baseline.condition, &row.candidate.condition)
+}
+
+impl Naming {
+    fn of(&self, (system, baseline, candidate): Pairing) -> String {
+        let system = system.filter(|_| self.system).map(str::to_owned);
+        dotted([system, self.conditions.then(|| format!("{candidate} against {baseline}"))])
+    }
+}
+
+fn line(row: &Row, whose: &str, naming: &Naming) -> Line {
+    let detail = dotted([
+        Some(format!("{} → {}", mean(row, &row.baseline), mean(row, &row.candidate))),
+        Some(format!("n\u{a0}=\u{a0}{}", replicates(row))),
+        row.is_control().then(|| "control".to_owned()),
+        naming.basis.then(|| row.basis.word().to_owned()),
+    ]);
+    Line {
+        label: dotted([Some(row.benchmark.as_str()), Some(whose).filter(|whose| !whose.is_empty())]),
+        detail,
+        lanes: vec![Lane::single(row.cost_pct, row.cost_ci_pct, row.verdict.word())],
+        figure: row.cost_pct.map_or(UNKNOWN.to_owned(), percent),
+        figure_detail: row.cost_ci_pct.map_or("no interval".to_owned(), percent_range),
+        verdict: Some(row.verdict.word()),
+        is_total: false,
+    }
+}
+
+fn total(summary: &Summary) -> Line {
+    Line {
+        label: "Geometric mean".to_owned(),
+        detail: format!("of {}", count(summary.benchmarks, "benchmark")),
+        lanes: vec![Lane::single(summary.geomean_cost_pct, None, "total")],
+        figure: summary.geomean_cost_pct.map_or(UNKNOWN.to_owned(), percent),
+        is_total: true,
+        ..Line::default()
+    }
+}
+
+fn mean(row: &Row, side: &Side) -> String {
+    side.mean.map_or(UNKNOWN.to_owned(), |mean| quantity(mean, &row.unit))
+}
+
+fn replicates(row: &Row) -> String {
+    match (row.baseline.n, row.candidate.n) {
+        (before, after) if before == after => before.to_string(),
+        (before, after) => format!("{before} and {after}"),
+    }
+}
+
+fn caption(comparison: &Comparison, drawn: &[&Row], folded: usize) -> String {
+    let any = |test: fn(&Row) -> bool| drawn.iter().any(|row| test(row));
+    let selection = format!("The {} of {} rows that moved most.", drawn.len(), drawn.len() + folded);
+    let band = format!("The shaded band is the threshold of ±{}%, and n counts replicates.", comparison.threshold_pct);
+    let sentences = [
+        (folded > 0, selection.as_str()),
+        (any(|row| row.cost_ci_pct.is_some()), "Whiskers are 95% intervals."),
+        (any(|row| row.drift.is_some()), "They are widened for drift where the sides did not take turns."),
+        (true, &band),
+        (any(|row| row.better == Better::Higher), "For a rate or a score, cost is baseline ÷ candidate − 1."),
+        (any(Row::is_control), "A control never enters the kernel, and stays out of the mean."),
+        (any(|row| row.verdict == Verdict::Inconclusive), "Inconclusive: the interval is too wide to say."),
+        (
+            any(|row| row.verdict == Verdict::Unreplicated),
+            "Unreplicated: one run gives no interval, so it may be noise.",
+        ),
+    ];
+    sentences.iter().filter(|(applies, _)| *applies).map(|(_, sentence)| *sentence).collect::<Vec<_>>().join(" ")
+}
+
+fn fold(what: &str, rows: &[&Row], naming: &Naming) -> Option<Part> {
+    rows.first()?;
+    let mut tally: IndexMap<&str, usize> = IndexMap::new();
+    for row in rows {
+        *tally.entry(row.verdict.word()).or_default() += 1;
+    }
+    let tally: Vec<String> = tally.iter().map(|(verdict, rows)| format!("{rows} {verdict}")).collect();
+    let mut columns = vec![Column::words("benchmark")];
+    columns.extend(["baseline", "candidate", "cost", "95% interval"].map(Column::numbers));
+    columns.extend(["verdict", "basis"].map(Column::words));
+    let table = long_table(columns, rows.iter().map(|row| cells(row, naming)));
+    Some(Part::Fold(format!("{what}: {}", tally.join(", ")), table))
+}
+
+fn cells(row: &Row, naming: &Naming) -> Vec<Text> {
+    let tone = match row.verdict {
+        Verdict::Slower => Tone::Bad,
+        Verdict::Faster => Tone::Good,
+        _ => Tone::Plain,
+    };
+    let whose = Some(naming.of(pairing(row))).filter(|whose| !whose.is_empty());
+    vec![
+        dotted([Some(&row.benchmark), (!row.main).then_some(&row.metric), whose.as_ref()]).into(),
+        mean(row, &row.baseline).into(),
+        mean(row, &row.candidate).into(),
+        row.cost_pct.map_or(UNKNOWN.to_owned(), percent).into(),
+        row.cost_ci_pct.map_or(UNKNOWN.to_owned(), percent_range).into(),
+        tone.of(row.verdict.word()),
+        row.basis.word().into(),
+    ]
+}

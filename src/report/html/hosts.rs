@@ -1,0 +1,118 @@
+//! The machines as they were found, side by side, with the differences marked.
+
+use std::collections::BTreeSet;
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::page::{Part, Section};
+use super::{dotted, varies};
+use crate::model::results::{ConditionRecord, Facts, Results, Run};
+use crate::report::document::{Column, Document, Text, Tone};
+use crate::report::text::count;
+
+/// More kinds of set-up than this do not fit side by side.
+const MOST_COLUMNS: usize = 4;
+const MOST_VALUES: usize = 5;
+const ABSENT: &str = "not reported";
+
+/// Each distinct set-up, and the names of all who had it.
+type SetUps = IndexMap<Facts, IndexSet<String>>;
+
+pub fn section(results: &Results) -> Option<Section> {
+    let set_ups = set_ups(results);
+    let (first, _) = set_ups.first()?;
+    let mut names = Vec::from_iter(set_ups.keys().flat_map(Facts::keys).collect::<BTreeSet<_>>());
+    names.sort_by_key(|name| name.to_lowercase());
+    let (differing, shared): (Vec<&String>, Vec<&String>) =
+        names.into_iter().partition(|name| varies(set_ups.keys().map(|facts| facts.get(*name))));
+    let mut alike = Document::default();
+    let row = |name: &&String| vec![Tone::Quiet.of(*name), first[*name].as_str().into()];
+    alike.table(vec![Column::words(""); 2], shared.iter().map(row).collect());
+    let mut parts = Part::all_of(match set_ups.len() {
+        1 => identity(first),
+        ..=MOST_COLUMNS => side_by_side(&set_ups, &differing),
+        _ => tallied(&set_ups, &differing),
+    });
+    let summary = count(shared.len(), "detail") + if set_ups.len() > 1 { " that all share" } else { " in full" };
+    parts.extend((!shared.is_empty()).then(|| Part::Fold(summary, Part::all_of(alike))));
+    Section::of("hosts", if set_ups.len() > 1 { "The hosts, side by side" } else { "The host" }, parts)
+}
+
+fn set_ups(results: &Results) -> SetUps {
+    let name_system = varies(results.runs.iter().map(|run| &run.system));
+    let name_condition = varies(results.runs.iter().flat_map(|run| &run.conditions).map(|record| &record.name));
+    let mut set_ups = SetUps::new();
+    for run in &results.runs {
+        let records = run.conditions.iter().map(Some).chain(run.conditions.is_empty().then_some(None));
+        for (record, facts) in records.map(|record| (record, facts(run, record))).filter(|(_, facts)| !facts.is_empty())
+        {
+            let system = run.system.as_ref().filter(|_| name_system);
+            let condition = record.map(|record| &record.name).filter(|_| name_condition || system.is_none());
+            set_ups.entry(facts).or_default().insert(dotted([system, condition]));
+        }
+    }
+    set_ups
+}
+
+fn facts(run: &Run, record: Option<&ConditionRecord>) -> Facts {
+    let host = record.and_then(|record| record.verified.as_ref()).or(run.host.as_ref());
+    let mut facts = host.map(|host| host.facts()).unwrap_or_default();
+    facts.extend(record.map(|record| record.facts.clone()).unwrap_or_default());
+    facts
+}
+
+fn identity(facts: &Facts) -> Document {
+    let row = |name: &str| Some(vec![Tone::Quiet.of(name), facts.get(name)?.as_str().into()]);
+    let mut document = Document::default();
+    let rows = ["CPU", "CPU count", "kernel", "virtualisation", "PTI", "SMT"].into_iter().filter_map(row);
+    document.table(vec![Column::words(""); 2], rows.collect());
+    document
+}
+
+fn side_by_side(set_ups: &SetUps, differing: &[&String]) -> Document {
+    let row = |name: &&String| {
+        let first = set_ups.keys().next().and_then(|facts| facts.get(*name));
+        let cells = set_ups.keys().map(|facts| facts.get(*name)).map(|value| cell(value, value != first));
+        std::iter::once(Tone::Quiet.of(*name)).chain(cells).collect()
+    };
+    let titles = set_ups.values().map(|holders| Column::words(some_of(holders.iter())));
+    let mut document = Document::default();
+    document.paragraph("Where they differ. A value marked ≠ is not that of the first.");
+    document.table(std::iter::once(Column::words("")).chain(titles).collect(), differing.iter().map(row).collect());
+    document
+}
+
+/// For each detail, its values from the commonest down, and who has them.
+fn tallied(set_ups: &SetUps, differing: &[&String]) -> Document {
+    let mut rows = Vec::new();
+    for name in differing {
+        let mut values: IndexMap<Option<&String>, Vec<&String>> = IndexMap::new();
+        for (facts, holders) in set_ups {
+            values.entry(facts.get(*name)).or_default().extend(holders);
+        }
+        values.sort_by(|_, one, _, other| other.len().cmp(&one.len()));
+        for (place, (value, holders)) in values.iter().take(MOST_VALUES).enumerate() {
+            let name = Tone::Quiet.of(if place == 0 { name.as_str() } else { "" });
+            rows.push(vec![name, cell(*value, place > 0), some_of(holders.iter().copied()).into()]);
+        }
+        if values.len() > MOST_VALUES {
+            rows.push(vec!["".into(), Tone::Quiet.of(count(values.len() - MOST_VALUES, "more value")), "".into()]);
+        }
+    }
+    let mut document = Document::default();
+    document.paragraph("Where they differ. A value marked ≠ is not the commonest.");
+    document.table(["", "value", "found in"].map(Column::words).into(), rows);
+    document
+}
+
+fn cell(value: Option<&String>, differs: bool) -> Text {
+    let value = value.map_or(ABSENT, String::as_str);
+    if differs { Tone::Caution.of(format!("≠\u{a0}{value}")) } else { value.into() }
+}
+
+fn some_of<'a>(holders: impl ExactSizeIterator<Item = &'a String>) -> String {
+    const NAMED: usize = 2;
+    let others = holders.len().saturating_sub(NAMED);
+    let named = holders.take(NAMED).map(String::as_str).collect::<Vec<_>>().join(", ");
+    if others == 0 { named } else { format!("{named} and {others} more") }
+}

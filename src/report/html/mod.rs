@@ -1,0 +1,154 @@
+//! The web page: one file, with no scripts and nothing to fetch.
+//!
+//! Each section has a file, and returns nothing where the data does not support it. The markup is in `templates/`.
+
+mod attribution;
+mod axis;
+mod chart;
+mod costs;
+mod forms;
+mod hosts;
+mod page;
+mod plot;
+mod prose;
+mod provenance;
+mod runs;
+mod series;
+mod systems;
+
+use anyhow::Result;
+use indexmap::IndexSet;
+
+use self::page::{Page, Part, Section};
+use super::document::{Block, Document};
+use super::text::count;
+use crate::analysis::comparison::Comparison;
+use crate::analysis::overview::Overview;
+use crate::model::results::Results;
+use crate::model::warning::Warning;
+
+/// A picture drawn elsewhere. Its ids and styles are kept from the page and from other figures.
+#[derive(Clone, Debug)]
+pub struct Figure {
+    pub caption: String,
+    /// Put in the page as it is, so whoever draws it must escape the text in it.
+    pub svg: String,
+}
+
+impl Figure {
+    /// Without the XML prologue, which has no place in HTML.
+    fn element(&self) -> &str {
+        &self.svg[self.svg.find("<svg").unwrap_or_default()..]
+    }
+}
+
+pub fn document(title: &str, document: &Document, warnings: &[Warning]) -> Result<String> {
+    document_with_figures(title, document, &[], warnings)
+}
+
+/// The figures follow the document.
+pub fn document_with_figures(
+    title: &str,
+    document: &Document,
+    figures: &[Figure],
+    warnings: &[Warning],
+) -> Result<String> {
+    let (answer, blocks) = match &document.blocks[..] {
+        [Block::Paragraph(opening), rest @ ..] => (vec![opening.text.clone()], rest),
+        blocks => (Vec::new(), blocks),
+    };
+    let mut sections = sections_of(blocks);
+    sections.extend(Section::of("figures", "", figures.iter().cloned().map(Part::Figure).collect()));
+    sections.extend(provenance::warnings(warnings, &[]));
+    let notices = provenance::notices([], warnings, &[]);
+    Page { title: title.to_owned(), answer, notices, sections, ..Page::default() }.finish()
+}
+
+/// `arguments` are those of the spectax command that makes the page, without the program's name.
+pub fn comparison(comparison: &Comparison, results: &Results, arguments: &[String]) -> Result<String> {
+    let measured = series::of_comparison(comparison);
+    let sections = [
+        costs::section(comparison),
+        attribution::section(results),
+        runs::section(&measured),
+        forms::section(&measured),
+        systems::section(comparison),
+        hosts::section(results),
+        provenance::warnings(&comparison.warnings, &comparison.failures),
+        provenance::reproduction(results, arguments),
+    ];
+    let bases = comparison.rows.iter().map(|row| row.basis);
+    let page = Page {
+        title: comparison_title(comparison),
+        byline: provenance::byline(results),
+        answer: Vec::new(),
+        notices: provenance::notices(bases, &comparison.warnings, &comparison.failures),
+        sections: sections.into_iter().flatten().collect(),
+    };
+    page.finish()
+}
+
+/// `arguments` are as for [`comparison`].
+pub fn overview(overview: &Overview, results: &Results, arguments: &[String]) -> Result<String> {
+    let measured = series::of_overview(overview);
+    let sections = [
+        series::section(overview),
+        runs::section(&measured),
+        forms::section(&measured),
+        hosts::section(results),
+        provenance::warnings(&overview.warnings, &overview.failures),
+        provenance::reproduction(results, arguments),
+    ];
+    let bases = overview.series.iter().map(|series| series.basis);
+    let conditions = overview.series.iter().map(|series| series.condition.as_str());
+    let page = Page {
+        title: format!("Measurements of {}", names(conditions, "condition")),
+        byline: provenance::byline(results),
+        answer: vec![series::answer(overview)],
+        notices: provenance::notices(bases, &overview.warnings, &overview.failures),
+        sections: sections.into_iter().flatten().collect(),
+    };
+    page.finish()
+}
+
+fn sections_of(blocks: &[Block]) -> Vec<Section> {
+    let section = |blocks: &[Block]| {
+        let (title, body) = match blocks {
+            [Block::Heading(title), body @ ..] => (title.clone(), body),
+            body => (String::new(), body),
+        };
+        Section { id: None, title, parts: body.iter().cloned().map(Part::Prose).collect() }
+    };
+    blocks.chunk_by(|_, next| !matches!(next, Block::Heading(_))).map(section).collect()
+}
+
+fn comparison_title(comparison: &Comparison) -> String {
+    let baselines: IndexSet<&str> = comparison.summary.iter().map(|summary| summary.baseline.as_str()).collect();
+    let candidates = || comparison.summary.iter().map(|summary| summary.candidate.as_str());
+    match baselines.len() {
+        0 => "Nothing to compare".to_owned(),
+        1 => format!("{} against {}", names(candidates(), "condition"), baselines[0]),
+        _ => format!("{} compared", names(baselines.into_iter().chain(candidates()), "condition")),
+    }
+}
+
+/// The distinct names if they are few, or else how many there are.
+fn names<'a>(names: impl IntoIterator<Item = &'a str>, noun: &str) -> String {
+    match Vec::from_iter(IndexSet::<&str>::from_iter(names))[..] {
+        [only] => only.to_owned(),
+        [first, second] => format!("{first} and {second}"),
+        ref all => count(all.len(), noun),
+    }
+}
+
+/// The pieces that are present, on one line.
+fn dotted<T: AsRef<str>>(pieces: impl IntoIterator<Item = Option<T>>) -> String {
+    let pieces: Vec<T> = pieces.into_iter().flatten().collect();
+    pieces.iter().map(T::as_ref).collect::<Vec<_>>().join(" · ")
+}
+
+/// Whether the items are not all equal, so that each is worth naming.
+fn varies<T: PartialEq>(items: impl IntoIterator<Item = T>) -> bool {
+    let mut items = items.into_iter();
+    items.next().is_some_and(|first| items.any(|item| item != first))
+}

@@ -1,0 +1,121 @@
+//! What the figures rest on: where and when they were taken, what qualifies them, and how to take them again.
+
+use indexmap::IndexMap;
+
+use super::page::{Notice, Part, Section};
+use super::{dotted, names};
+use crate::model::benchmark::shell_line;
+use crate::model::results::{Basis, ExperimentRecord, Failure, Results, Stop};
+use crate::model::warning::Warning;
+use crate::report::document::{Document, Tone};
+use crate::report::number::duration;
+use crate::report::text::count;
+
+const WARNINGS: &str = "warnings";
+const OPEN_WARNINGS: usize = 10;
+const MOST_WARNINGS: usize = 200;
+const MOST_COMMANDS: usize = 6;
+
+pub fn byline(results: &Results) -> Vec<String> {
+    let runs = || results.runs.iter();
+    // The host of a guest is not the machine that was measured.
+    let hosts =
+        || runs().filter_map(|run| run.conditions.iter().find_map(|c| c.verified.as_ref()).or(run.host.as_ref()));
+    let days = runs().filter_map(|run| run.experiment.as_ref()?.started.split('T').next());
+    let found: [(Vec<&str>, &str); 4] = [
+        (runs().filter_map(|run| run.system.as_deref()).collect(), "system"),
+        (hosts().filter_map(|host| host.cpu.model.as_deref()).collect(), "CPU model"),
+        (hosts().filter_map(|host| host.kernel.as_deref()).collect(), "kernel"),
+        (days.collect(), "day"),
+    ];
+    found.into_iter().filter(|(values, _)| !values.is_empty()).map(|(values, noun)| names(values, noun)).collect()
+}
+
+pub fn notices(bases: impl IntoIterator<Item = Basis>, warnings: &[Warning], failures: &[Failure]) -> Vec<Notice> {
+    let mut notices = Vec::new();
+    if bases.into_iter().any(|basis| basis == Basis::Emulated) {
+        let text = "Figures marked “emulated” were timed under software emulation, and say nothing about hardware.";
+        notices.push(Notice { text: text.to_owned(), section: None });
+    }
+    let counts = [(failures.len(), "failure"), (warnings.len(), "warning")];
+    let counts: Vec<String> = counts.into_iter().filter(|(n, _)| *n > 0).map(|(n, noun)| count(n, noun)).collect();
+    if !counts.is_empty() {
+        notices.push(Notice { text: format!("Read with {}", counts.join(" and ")), section: Some(WARNINGS) });
+    }
+    notices
+}
+
+pub fn warnings(warnings: &[Warning], failures: &[Failure]) -> Option<Section> {
+    let failure = |failure: &Failure| {
+        let what = failure.benchmark.as_ref().map_or("Measuring".to_owned(), |name| format!("`{name}`"));
+        let condition = failure.condition.as_ref().map(|name| format!(" under `{name}`")).unwrap_or_default();
+        format!("{what} failed{condition}: {}", failure.message.replace('\n', " "))
+    };
+    let total = failures.len() + warnings.len();
+    let mut messages = failures.iter().map(failure).chain(warnings.iter().map(|warning| capitalised(&warning.message)));
+    let (mut open, mut folded) = (Document::default(), Document::default());
+    open.bullets(messages.by_ref().take(OPEN_WARNINGS));
+    folded.bullets(messages.take(MOST_WARNINGS - OPEN_WARNINGS));
+    if total > MOST_WARNINGS {
+        folded.paragraph(format!("Not shown: {} more. `--format json` gives them all.", total - MOST_WARNINGS));
+    }
+    let mut parts = Part::all_of(open);
+    if total > OPEN_WARNINGS {
+        parts.push(Part::Fold(format!("{} more", total - OPEN_WARNINGS), Part::all_of(folded)));
+    }
+    Section::of(WARNINGS, "Warnings", parts)
+}
+
+/// Only a plain word gets a capital: a name such as `spectre_v2` must stay as it is.
+fn capitalised(message: &str) -> String {
+    const OPENERS: [&str; 12] = ["a", "an", "the", "there", "this", "these", "no", "only", "one", "some", "in", "with"];
+    match message.split_once(' ') {
+        Some((first, _)) if OPENERS.contains(&first) => message[..1].to_uppercase() + &message[1..],
+        _ => message.to_owned(),
+    }
+}
+
+pub fn reproduction(results: &Results, arguments: &[String]) -> Option<Section> {
+    let mut commands: IndexMap<&[String], Vec<&ExperimentRecord>> = IndexMap::new();
+    for record in results.runs.iter().filter_map(|run| run.experiment.as_ref()) {
+        commands.entry(&record.arguments).or_default().push(record);
+    }
+    let mut document = Document::default();
+    for (arguments, records) in commands.iter().take(MOST_COMMANDS) {
+        document.command(command(arguments));
+        document.paragraph(Tone::Quiet.of(match records[..] {
+            [record] => account(record),
+            _ => format!("Run {} times. The first: {}", records.len(), account(records[0])),
+        }));
+    }
+    if commands.len() > MOST_COMMANDS {
+        document.paragraph(format!("The results hold {}.", count(commands.len() - MOST_COMMANDS, "more command")));
+    }
+    if !arguments.is_empty() && !commands.contains_key(arguments) {
+        document.paragraph("This page was made with:");
+        document.command(command(arguments));
+    }
+    Section::of("reproduce", "To reproduce it", Part::all_of(document))
+}
+
+fn command(arguments: &[String]) -> String {
+    format!("spectax {}", shell_line(arguments))
+}
+
+fn account(record: &ExperimentRecord) -> String {
+    let stop = match record.stop {
+        Stop::Precision => "stopped at the precision asked for",
+        Stop::Replicates => "stopped at the planned number of replicates",
+        Stop::TimeLimit => "stopped at the time limit",
+        Stop::Interrupted => "was interrupted",
+        Stop::Failed => "stopped at a failure",
+    };
+    let facts = dotted([
+        Some(format!("spectax {}", record.spectax_version)),
+        Some(record.started.clone()),
+        Some(format!("{} rig", record.rig)),
+        (record.boots > 0).then(|| count(record.boots as usize, "boot")),
+        Some(duration(record.seconds)),
+    ]);
+    format!("{facts}. It {stop}. `--seed {}` repeats the order of the runs.", record.seed)
+}

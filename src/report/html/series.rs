@@ -1,0 +1,171 @@
+//! Measurements without a baseline: the table that `run` and `show` open with, and the view that the panels draw.
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::costs::movers_first;
+use super::page::{Part, Section};
+use super::{dotted, names, varies};
+use crate::analysis::comparison::{Comparison, Row};
+use crate::analysis::overview::{Described, Overview};
+use crate::model::results::Basis;
+use crate::model::unit;
+use crate::report::document::{Column, Document, Text};
+use crate::report::number::{UNKNOWN, plain, quantity, scale};
+use crate::report::text::count;
+
+const OPEN_ROWS: usize = 50;
+/// More rows than this are left to the other formats, which bounds the size of the page.
+const MOST_ROWS: usize = 500;
+
+/// One benchmark's main metric on one system, under every condition.
+pub struct Measured<'a> {
+    pub system: Option<&'a str>,
+    pub benchmark: &'a str,
+    pub metric: &'a str,
+    pub unit: &'a str,
+    pub basis: Basis,
+    pub sides: IndexMap<&'a str, Values>,
+}
+
+#[derive(Default)]
+pub struct Values {
+    pub replicates: Vec<f64>,
+    pub mean: Option<f64>,
+    pub interval: Option<[f64; 2]>,
+    /// Its place among all the conditions, which gives it the same colour in every panel.
+    pub place: usize,
+}
+
+#[derive(Default)]
+struct Gathered<'a> {
+    conditions: IndexSet<&'a str>,
+    benchmarks: IndexMap<(Option<&'a str>, &'a str, usize), Measured<'a>>,
+}
+
+/// Movers come first.
+pub fn of_comparison(comparison: &Comparison) -> Vec<Measured<'_>> {
+    let mut rows: Vec<&Row> = comparison.rows.iter().filter(|row| row.main).collect();
+    let conditions = comparison.summary.iter().flat_map(|summary| [&*summary.baseline, &*summary.candidate]);
+    let mut gathered = Gathered { conditions: conditions.collect(), ..Gathered::default() };
+    movers_first(&mut rows);
+    for row in rows {
+        for side in [&row.baseline, &row.candidate] {
+            let Row { benchmark, metric, unit, basis, .. } = row;
+            let of =
+                Measured { system: row.system.as_deref(), benchmark, metric, unit, basis: *basis, sides: [].into() };
+            let values = Values { replicates: side.replicates.clone(), mean: side.mean, ..Values::default() };
+            gathered.add(of, 0, &side.condition, values);
+        }
+    }
+    gathered.finish()
+}
+
+pub fn of_overview(overview: &Overview) -> Vec<Measured<'_>> {
+    let mut gathered = Gathered::default();
+    let mut repeats: IndexMap<_, usize> = IndexMap::new();
+    for series in by_rank(overview).0 {
+        let Described { condition, benchmark, metric, unit, basis, .. } = series;
+        let system = series.system.as_deref();
+        let repeat = repeats.entry((system, benchmark, condition)).and_modify(|repeat| *repeat += 1).or_default();
+        let of = Measured { system, benchmark, metric, unit, basis: *basis, sides: [].into() };
+        let values =
+            Values { replicates: series.replicates.clone(), mean: series.mean, interval: series.mean_ci, place: 0 };
+        gathered.add(of, *repeat, condition, values);
+    }
+    gathered.finish()
+}
+
+impl<'a> Gathered<'a> {
+    /// `repeat` keeps separate runs of one condition in separate panels.
+    fn add(&mut self, of: Measured<'a>, repeat: usize, condition: &'a str, values: Values) {
+        let (metric, unit, basis) = (of.metric, of.unit, of.basis);
+        let place = self.conditions.insert_full(condition).0;
+        let measured = self.benchmarks.entry((of.system, of.benchmark, repeat)).or_insert(of);
+        let Some(factor) = unit::factor(unit, measured.unit).filter(|_| metric == measured.metric) else { return };
+        measured.basis = measured.basis.max(basis);
+        // A baseline comes once for each candidate, each time with only the replicates that paired up.
+        if measured.sides.get(condition).is_none_or(|known| known.replicates.len() < values.replicates.len()) {
+            let replicates = values.replicates.iter().map(|value| value * factor).collect();
+            let interval = values.interval.map(|ends| ends.map(|end| end * factor));
+            let mean = values.mean.map(|mean| mean * factor);
+            measured.sides.insert(condition, Values { replicates, mean, interval, place });
+            measured.sides.sort_by(|_, one, _, other| one.place.cmp(&other.place));
+        }
+    }
+
+    fn finish(self) -> Vec<Measured<'a>> {
+        self.benchmarks.into_values().collect()
+    }
+}
+
+/// The series of main metrics, and the others.
+fn by_rank(overview: &Overview) -> (Vec<&Described>, Vec<&Described>) {
+    let mut main_metrics = IndexMap::new();
+    overview.series.iter().partition(|series| {
+        let key = (&series.system, &series.condition, &series.benchmark);
+        *main_metrics.entry(key).or_insert(&series.metric) == &series.metric
+    })
+}
+
+pub fn answer(overview: &Overview) -> String {
+    let (main, _) = by_rank(overview);
+    let what = match main[..] {
+        [] => return "Nothing was measured.".to_owned(),
+        [only] => format!("`{}` averaged {} over {}", only.benchmark, mean(only), count(only.n, "replicate")),
+        _ => {
+            let (least, most) = main.iter().fold((usize::MAX, 0), |(low, high), one| (low.min(one.n), high.max(one.n)));
+            let from = if least == most { String::new() } else { format!("{least} to ") };
+            let benchmarks = names(main.iter().map(|series| series.benchmark.as_str()), "benchmark");
+            format!("Figures for {benchmarks}, from {from}{} each", count(most, "replicate"))
+        }
+    };
+    format!("{what}. This page shows no cost: `spectax compare` and `spectax ab` set conditions against each other.")
+}
+
+pub fn section(overview: &Overview) -> Option<Section> {
+    let (mut main, secondary) = by_rank(overview);
+    main.first()?;
+    let name_system = varies(main.iter().map(|series| &series.system));
+    let name_condition = varies(main.iter().map(|series| &series.condition));
+    let cells = |series: &&Described| {
+        let system = series.system.as_ref().filter(|_| name_system);
+        let name = dotted([Some(&series.benchmark), system, name_condition.then_some(&series.condition)]);
+        let median = series.median.map_or(UNKNOWN.to_owned(), |median| quantity(median, &series.unit));
+        let (metric, basis) = (series.metric.clone(), series.basis.word().to_owned());
+        [name, metric, mean(series), interval(series), median, series.n.to_string(), basis].map(Text::from).into()
+    };
+    let table = |rows: &[&Described]| {
+        let mut columns = Vec::from(["benchmark", "metric"].map(Column::words));
+        columns.extend(["mean", "95% interval", "median", "n"].map(Column::numbers));
+        columns.push(Column::words("basis"));
+        long_table(columns, rows.iter().map(cells))
+    };
+    let rest = main.split_off(OPEN_ROWS.min(main.len()));
+    let mut parts = table(&main);
+    parts.push(Part::caption([], "n counts replicates. An interval holds for this run only: another run will drift."));
+    for (rows, noun) in [(rest, "more row"), (secondary, "secondary metric")] {
+        parts.extend((!rows.is_empty()).then(|| Part::Fold(count(rows.len(), noun), table(&rows))));
+    }
+    Section::of("results", "Results", parts)
+}
+
+fn mean(series: &Described) -> String {
+    series.mean.map_or(UNKNOWN.to_owned(), |mean| quantity(mean, &series.unit))
+}
+
+fn interval(series: &Described) -> String {
+    let Some((mean, [low, high])) = series.mean.zip(series.mean_ci) else { return UNKNOWN.to_owned() };
+    let (divisor, unit) = scale(mean, &series.unit);
+    format!("{} to {} {unit}", plain(low / divisor), plain(high / divisor))
+}
+
+/// A table that says so if it is cut short.
+pub fn long_table(columns: Vec<Column>, rows: impl ExactSizeIterator<Item = Vec<Text>>) -> Vec<Part> {
+    let left_out = rows.len().saturating_sub(MOST_ROWS);
+    let mut document = Document::default();
+    document.table(columns, rows.take(MOST_ROWS).collect());
+    if left_out > 0 {
+        document.paragraph(format!("Not shown: {}. `--format json` gives them all.", count(left_out, "more row")));
+    }
+    Part::all_of(document)
+}
