@@ -30,6 +30,7 @@ pub struct Job<'a> {
 /// A command that succeeded.
 pub struct Done {
     pub wall: Duration,
+    pub cpu: Option<Duration>,
     pub output: String,
 }
 
@@ -93,7 +94,7 @@ impl<'a> Job<'a> {
             let ended = process.wait_for(LOOK_AROUND_EVERY);
             let fault = match ended {
                 Some(ended) if ended.status.success() => {
-                    return Ok(Done { wall: ended.wall, output: process.output() });
+                    return Ok(Done { wall: ended.wall, cpu: process.cpu_time(), output: process.output() });
                 }
                 Some(ended) => child::describe(ended.status),
                 None if started.elapsed() > timeout => format!(

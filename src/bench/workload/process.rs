@@ -58,6 +58,12 @@ impl Process {
         [vec![self.id()], tree::descendants(self.id())].concat()
     }
 
+    /// The CPU time that this process and its descendants have used, where /proc tells.
+    pub fn cpu_time(&self) -> Option<Duration> {
+        let ticks = self.family().into_iter().filter_map(cpu_ticks).reduce(|sum, ticks| sum + ticks)?;
+        Some(Duration::from_secs_f64(ticks as f64 / rustix::param::clock_ticks_per_second() as f64))
+    }
+
     pub fn wait_for(&mut self, patience: Duration) -> Option<Ended> {
         self.ended = self.ended.or_else(|| self.ending.recv_timeout(patience).ok());
         self.ended
@@ -86,6 +92,12 @@ impl Process {
     pub fn last_words(&self) -> String {
         child::last_words(self.output().as_bytes())
     }
+}
+
+/// User and system time, with that of reaped children.
+fn cpu_ticks(process: u32) -> Option<u64> {
+    let stat = std::fs::read_to_string(format!("/proc/{process}/stat")).ok()?;
+    stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(4).map(|ticks| ticks.parse::<u64>().ok()).sum()
 }
 
 /// The receiver is disconnected when the pipe has been read to its end.

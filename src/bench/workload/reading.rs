@@ -20,7 +20,7 @@ pub fn read(measure: &Measure, done: &Done) -> Result<Figures> {
     figures(measure, done).map_err(|error| anyhow!("{error:#}{}", child::last_words(done.output.as_bytes())))
 }
 
-fn figures(measure: &Measure, Done { wall, output }: &Done) -> Result<Figures> {
+fn figures(measure: &Measure, Done { wall, output, .. }: &Done) -> Result<Figures> {
     if let Some(expected) = &measure.expect {
         ensure!(pattern(expected)?.is_match(output), "the output does not match `{expected}`");
     }
@@ -87,7 +87,10 @@ mod tests {
 
     fn read_with(keys: &str, output: &str) -> Result<Figures> {
         let workload = crate::formats::workload::parse(&format!("format = 1\n[measure]\ncommand = 'x'\n{keys}"), "t")?;
-        read(&workload.cases[0].measure, &Done { wall: std::time::Duration::from_secs(2), output: output.into() })
+        read(
+            &workload.cases[0].measure,
+            &Done { wall: std::time::Duration::from_secs(2), cpu: None, output: output.into() },
+        )
     }
 
     const METRICS: &str = r"metric = [

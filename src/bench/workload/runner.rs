@@ -71,16 +71,21 @@ impl Stage {
         commands.iter().try_for_each(|command| self.run(self.like_measured("the warm-up", command), server).map(drop))
     }
 
-    fn measure(&self, server: &mut Option<LiveServer>) -> Result<Figures> {
+    fn measure(&self, server: &mut Option<LiveServer>) -> Result<(Figures, Vec<Warning>)> {
         let measure = &self.case.measure;
         self.chores("the preparation", &measure.prepare, server)?;
         let what = if server.is_some() { "the load generator" } else { "the measured command" };
-        let figures = reading::read(measure, &self.run(self.like_measured(what, &measure.command), server)?)?;
+        let cpu_time = |server: &Option<LiveServer>| server.as_ref()?.cpu_time();
+        let before = cpu_time(server);
+        let done = self.run(self.like_measured(what, &measure.command), server)?;
+        let serving = cpu_time(server).zip(before).and_then(|(after, before)| after.checked_sub(before));
+        let figures = reading::read(measure, &done)?;
         self.chores("the check", &measure.check, server)?;
         let perf_map = self.case.server.as_ref().and_then(|server| server.perf_map.clone());
         self.chores("writing the perf map", perf_map.filter(|_| self.site.setting.profiling).as_slice(), server)?;
         server.as_mut().map_or(Ok(()), LiveServer::check_health)?;
-        Ok(figures)
+        let is_load_bound = done.cpu.zip(serving).is_some_and(|(load, server)| is_load_bound(done.wall, load, server));
+        Ok((figures, self.warnings(is_load_bound)))
     }
 
     fn facts(&self) -> Facts {
@@ -108,14 +113,32 @@ impl Stage {
         facts.into_iter().map(|(key, fact)| (format!("{}: {key}", case.setup.workload), fact)).collect()
     }
 
-    fn warnings(&self) -> Vec<Warning> {
-        let message = format!(
-            "the load generator of {} shares a core with the server, so the figures mix the speed of both: \
-             give spectax two cores, or use --load-from with another machine",
-            self.case.setup.workload
-        );
-        Vec::from_iter(self.placement.shares_core.then(|| Warning::new("load-shares-core", message)))
+    fn warnings(&self, is_load_bound: bool) -> Vec<Warning> {
+        let name = &self.case.setup.workload;
+        let (code, trouble) = if self.placement.shares_core {
+            (
+                "load-shares-core",
+                "shares a core with the server, so the figures mix the speed of both: \
+                 give spectax two cores, or use --load-from with another machine",
+            )
+        } else if is_load_bound {
+            (
+                "load-bound",
+                "ran flat out while the server had time to spare, which hides part of the server's cost: \
+                 give it more threads and CPUs, or a deeper pipeline",
+            )
+        } else {
+            return Vec::new();
+        };
+        vec![Warning::new(code, format!("the load generator of {name} {trouble}"))]
     }
+}
+
+/// Whether the load generator, and not the server, set the pace, judging by the CPU time of each.
+fn is_load_bound(wall: Duration, load: Duration, server: Duration) -> bool {
+    // CPU time is counted in hundredths of a second.
+    const LONG_ENOUGH: Duration = Duration::from_millis(300);
+    wall > LONG_ENOUGH && load > wall.mul_f64(0.9) && server < wall.mul_f64(0.75)
 }
 
 impl Runner {
@@ -148,7 +171,7 @@ impl Bench for Runner {
             self.attempt(Stage::warm_up)?;
             started = Instant::now();
         }
-        self.metrics = self.attempt(Stage::measure)?.values.into_iter().map(|(metric, _)| metric).collect();
+        self.metrics = self.attempt(Stage::measure)?.0.values.into_iter().map(|(metric, _)| metric).collect();
         self.stop()?;
         Ok(Warmed {
             metrics: self.metrics.clone(),
@@ -176,12 +199,12 @@ impl Bench for Runner {
         if self.stage.case.server.is_some() {
             self.server.as_ref().context("the server is not running")?;
         }
-        let figures = self.attempt(Stage::measure)?;
+        let (figures, warnings) = self.attempt(Stage::measure)?;
         let value_of = |metric: &Metric| figures.values.iter().find(|(read, _)| read == metric)?.1;
         Ok(Reading {
             values: self.metrics.iter().map(value_of).collect(),
             work: figures.work,
-            warnings: self.stage.warnings(),
+            warnings,
             ..Reading::default()
         })
     }
@@ -193,5 +216,22 @@ impl Bench for Runner {
 
     fn processes(&self) -> Vec<u32> {
         self.server.as_ref().map(LiveServer::processes).unwrap_or_default()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_busy_load_generator_with_an_idle_server_sets_the_pace() {
+        let judge = |times: [u64; 3]| {
+            let [wall, load, server] = times.map(Duration::from_millis);
+            is_load_bound(wall, load, server)
+        };
+        assert!(judge([1000, 990, 400]));
+        assert!(!judge([1000, 990, 950]), "both are busy");
+        assert!(!judge([1000, 200, 300]), "both wait for the disk");
+        assert!(!judge([10, 10, 0]), "too short to tell");
     }
 }

@@ -89,6 +89,10 @@ impl LiveServer {
         self.process.family()
     }
 
+    pub fn cpu_time(&self) -> Option<Duration> {
+        self.process.cpu_time()
+    }
+
     pub fn check_alive(&mut self) -> Result<()> {
         match self.process.wait_for(Duration::ZERO) {
             Some(ended) => {
