@@ -1,13 +1,203 @@
-//! The reboot rig.
+//! The reboot rig: boots this machine once into each condition, and has systemd resume the experiment.
+//!
+//! Nothing here makes a lasting change to how the machine boots. Whatever goes wrong, the next boot
+//! is on the defaults, where the experiment finds out that it is elsewhere.
 
-use anyhow::{Result, bail};
+mod checks;
+mod encryption;
+#[cfg(test)]
+mod fixture;
+mod grub;
+mod kernel;
+mod kexec;
+mod line;
+mod machine;
+mod requester;
+mod route;
+mod settle;
+mod systemd_boot;
+#[cfg(test)]
+mod tests;
+mod trip;
+mod units;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Brief, Rig};
+use self::kernel::Kernel;
+use self::machine::Machine;
+use self::requester::Requester;
+pub use self::route::Route;
+use self::trip::Trip;
+use super::local::{LocalSession, LocalWorker};
+use super::{Brief, Kind, NotEntered, Rig, Session, Traits, Visit};
+use crate::model::condition::Condition;
+use crate::model::mitigation::switch::KERNEL_KEY;
+use crate::model::results::Basis;
+use crate::model::verification;
+use crate::model::warning::Warning;
+use crate::sys::guardian::Guardian;
+use crate::worker::{self, Fault};
 
+/// Where the journal is kept. Only root can enter it.
+pub const STATE_FOLDER: &str = "/var/lib/spectax/reboot";
+
+/// Part of the plan, and never of the results.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Options {}
+pub struct Options {
+    route: Option<Route>,
+    with_services: bool,
+    settle: Duration,
+    /// The boot in which the experiment was asked for, which is what `default` means.
+    usual_line: String,
+    usual_release: String,
+    requester: Requester,
+}
 
-pub fn open(_options: &Options, _brief: Brief) -> Result<Box<dyn Rig>> {
-    bail!("the reboot rig is not available")
+impl Options {
+    /// Notes who is asking, and how the machine is booted now.
+    pub fn here(route: Option<Route>, with_services: bool, settle: Duration) -> Result<Self> {
+        ensure!(cfg!(target_os = "linux"), "--on reboot needs Linux");
+        let machine = Machine::live();
+        Ok(Self {
+            route,
+            with_services,
+            settle,
+            usual_line: machine.says("/proc/cmdline"),
+            usual_release: machine.says("/proc/sys/kernel/osrelease"),
+            requester: Requester::current(&machine)?,
+        })
+    }
+
+    fn kernel(&self, machine: &Machine, condition: &Condition) -> Result<Kernel> {
+        let wanted = condition.value(KERNEL_KEY).map(|path| self.requester.folder.join(path));
+        // /vmlinuz.old and its like are links, and only the real name tells the version.
+        let wanted = wanted.map(|path| machine.behind_links(&path));
+        kernel::find(machine, wanted.as_deref(), &self.usual_release, &self.usual_line)
+    }
+}
+
+/// Refuses to begin without root or beside another experiment, and makes [`STATE_FOLDER`].
+pub fn preflight(_options: &Options) -> Result<()> {
+    need_root()?;
+    checks::prepare(&Machine::live())
+}
+
+/// What the user should know before agreeing, or why this machine is refused. Changes nothing.
+pub fn briefing(options: &Options, conditions: &[Condition]) -> Result<Vec<String>> {
+    checks::briefing(&Machine::live(), options, conditions)
+}
+
+/// The user and group that should own the results, unless root itself asked.
+pub fn requester(options: &Options) -> Option<(u32, u32)> {
+    Some((options.requester.uid, options.requester.gid)).filter(|(uid, _)| *uid != 0)
+}
+
+pub fn open(options: &Options, brief: Brief) -> Result<Box<dyn Rig>> {
+    let binary = std::env::current_exe().context("cannot find the spectax binary itself")?;
+    Ok(Box::new(RebootRig {
+        trip: Trip { machine: Machine::live(), options: options.clone(), id: brief.id.to_owned(), binary },
+        guardian: brief.guardian.clone(),
+        profile_hz: brief.profile_hz,
+    }))
+}
+
+fn need_root() -> Result<()> {
+    ensure!(rustix::process::geteuid().is_root(), "--on reboot needs root: use sudo, or see the plan with --dry-run");
+    Ok(())
+}
+
+struct RebootRig {
+    trip: Trip,
+    guardian: Guardian,
+    profile_hz: Option<u32>,
+}
+
+impl RebootRig {
+    fn session(&self, visit: Visit) -> Result<LocalSession, Fault> {
+        let Trip { machine, options, .. } = &self.trip;
+        let condition = condition_of(visit)?;
+        need_root()?;
+        self.trip.arrive()?;
+        if self.profile_hz.is_some() {
+            self.trip.allow_kernel_profiles()?;
+        }
+        let unsettled = settle::wait(machine, options.settle, visit.deadline)?;
+
+        let requester = &options.requester;
+        ensure_folder(machine, requester)?;
+        let scratch = self.guardian.scratch()?;
+        std::os::unix::fs::chown(scratch.path(), Some(requester.uid), Some(requester.gid))
+            .context("cannot hand the temporary folder to the user")?;
+        let mut command = std::process::Command::new(machine.locate(units::BINARY));
+        requester.adopt(command.arg(worker::ROLE));
+        let worker = LocalWorker { command, scratch, switches: Default::default(), profile_hz: self.profile_hz };
+        let mut session = worker.start(&self.guardian, visit.deadline)?;
+
+        let verified = &mut session.verified;
+        verified.warnings =
+            verification::verify(condition, &verified.state).map_err(|error| Fault::Refused(format!("{error:#}")))?;
+        verified.warnings.extend(unsettled);
+        verified.fingerprint = verification::fingerprint(condition, &verified.state);
+        Ok(session)
+    }
+}
+
+fn ensure_folder(machine: &Machine, requester: &Requester) -> Result<()> {
+    ensure!(
+        machine.has(&requester.folder),
+        "the working folder {} is missing in this boot",
+        requester.folder.display()
+    );
+    Ok(())
+}
+
+fn condition_of<'a>(visit: Visit<'a>) -> Result<&'a Condition> {
+    visit.conditions.first().copied().context("a boot needs a condition")
+}
+
+impl Rig for RebootRig {
+    fn traits(&self) -> Traits {
+        let virtualization = crate::host::live().virtualization;
+        // A server's firmware alone takes minutes.
+        let through_firmware = virtualization == "none" && self.trip.options.route != Some(Route::Kexec);
+        let seconds_to_boot = if through_firmware { 240.0 } else { 60.0 };
+        Traits {
+            name: "reboot".into(),
+            kind: Kind::EndsProcess,
+            boots: true,
+            basis: if virtualization == "qemu" { Basis::Emulated } else { Basis::Measured },
+            seconds_to_enter: seconds_to_boot + self.trip.options.settle.as_secs_f64(),
+        }
+    }
+
+    /// Looks at the words alone, so that no change to the machine can keep `abort` from restoring it.
+    fn accept(&mut self, conditions: &[Condition]) -> Result<Vec<Warning>> {
+        let mut warnings = Vec::new();
+        for condition in conditions {
+            line::check(condition)?;
+            warnings.extend(verification::check_spelling(condition)?);
+        }
+        Ok(warnings)
+    }
+
+    fn depart(&mut self, visit: Visit) -> Result<()> {
+        need_root()?;
+        self.trip.depart(condition_of(visit)?, visit.number)
+    }
+
+    fn enter(&mut self, visit: Visit) -> Result<Vec<Box<dyn Session>>, NotEntered> {
+        if !self.trip.is_in(visit.number) {
+            return Err(NotEntered::Elsewhere);
+        }
+        let session = self.session(visit).map_err(|fault| NotEntered::Failed(Some(0), fault))?;
+        Ok(vec![Box::new(session)])
+    }
+
+    fn restore(&mut self) -> Result<()> {
+        need_root()?;
+        self.trip.come_home()
+    }
 }

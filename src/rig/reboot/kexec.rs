@@ -1,0 +1,36 @@
+//! Booting by kexec, which writes nothing to the boot loader's files.
+
+use anyhow::{Result, ensure};
+
+use super::kernel::Kernel;
+use super::machine::{Machine, text_of};
+
+const LOADED: &str = "/sys/kernel/kexec_loaded";
+/// Says that the loaded kernel is ours. Like that kernel, it does not outlast the boot.
+const OURS: &str = "/run/spectax/kexec-loaded";
+
+pub fn check(machine: &Machine) -> Result<()> {
+    ensure!(machine.has(LOADED), "the kernel was built without it");
+    let lockdown = machine.says("/sys/kernel/security/lockdown");
+    ensure!(lockdown.is_empty() || lockdown.contains("[none]"), "kernel lockdown forbids it");
+    ensure!(machine.says("/proc/sys/kernel/kexec_load_disabled") != "1", "kernel.kexec_load_disabled forbids it");
+    ensure!(machine.has_program("kexec"), "kexec-tools is not installed");
+    Ok(())
+}
+
+pub fn arm(machine: &Machine, kernel: &Kernel, line: &str) -> Result<()> {
+    let line = format!("--command-line={line}");
+    // kexec takes one. The others hold microcode, which stays loaded.
+    let initrd = kernel.initrds.last().map(|path| text_of(path).map(|path| format!("--initrd={path}"))).transpose()?;
+    let mut arguments = vec!["--load", text_of(&kernel.image)?, &line];
+    arguments.extend(initrd.as_deref());
+    machine.write(OURS, b"", 0o600)?;
+    machine.run("kexec", &arguments).map(drop)
+}
+
+pub fn disarm(machine: &Machine) -> Result<()> {
+    if machine.has(OURS) && machine.says(LOADED) == "1" {
+        machine.run("kexec", &["--unload"])?;
+    }
+    machine.remove(OURS)
+}

@@ -1,0 +1,81 @@
+//! The ways to boot once with another command line, and the choice among them.
+
+use anyhow::{Result, bail};
+use serde::{Deserialize, Serialize};
+
+use super::kernel::Kernel;
+use super::machine::{Machine, is_denied};
+use super::{grub, kexec, systemd_boot};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Route {
+    Grub,
+    SystemdBoot,
+    Kexec,
+}
+
+impl Route {
+    /// The route asked for, or the first that can boot all of `kernels` safely.
+    ///
+    /// The boot loader is preferred: kexec does not reset the processor or the devices, so one
+    /// condition's state can leak into the next.
+    pub fn choose(machine: &Machine, asked: Option<Self>, kernels: &[Kernel]) -> Result<Self> {
+        let loader = if systemd_boot::is_in_use(machine) { Self::SystemdBoot } else { Self::Grub };
+        let mut obstacles = Vec::new();
+        for route in asked.map_or_else(|| vec![loader, Self::Kexec], |route| vec![route]) {
+            match route.check(machine, loader, kernels) {
+                Ok(()) => return Ok(route),
+                Err(error) if is_denied(&error) => return Err(error),
+                Err(error) => obstacles.push(format!("by {} ({error:#})", route.name())),
+            }
+        }
+        let advice = if asked.is_some() { "leave out --via to try the other route" } else { "use --on vm" };
+        bail!("this machine cannot be booted once {}: {advice}", obstacles.join(" or "))
+    }
+
+    fn check(self, machine: &Machine, loader: Self, kernels: &[Kernel]) -> Result<()> {
+        match self {
+            Self::Kexec => kexec::check(machine),
+            _ if self != loader => bail!("it is not the boot loader in use"),
+            Self::Grub => grub::check(machine),
+            Self::SystemdBoot => systemd_boot::check(machine, kernels),
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Grub => "GRUB",
+            Self::SystemdBoot => "systemd-boot",
+            Self::Kexec => "kexec",
+        }
+    }
+
+    /// Makes the next boot, and only that, use `kernel` and `line`.
+    pub fn arm(self, machine: &Machine, kernel: &Kernel, line: &str) -> Result<()> {
+        match self {
+            Self::Grub => grub::arm(machine, kernel, line),
+            Self::SystemdBoot => systemd_boot::arm(machine, kernel, line),
+            Self::Kexec => kexec::arm(machine, kernel, line),
+        }
+    }
+
+    /// Starts the shutdown, and returns at once.
+    pub fn set_off(self, machine: &Machine) -> Result<()> {
+        shut_down_to(machine, if self == Self::Kexec { "kexec.target" } else { "reboot.target" })
+    }
+}
+
+/// Removes what any route left armed, so that nothing need be remembered about which was taken.
+pub fn disarm(machine: &Machine) -> Result<()> {
+    [grub::disarm(machine), systemd_boot::disarm(machine), kexec::disarm(machine)].into_iter().collect()
+}
+
+pub fn reboot_to_defaults(machine: &Machine) -> Result<()> {
+    shut_down_to(machine, "reboot.target")
+}
+
+/// `systemctl reboot` would not do: it needs logind or heeds inhibitors, and newer ones turn it into a kexec.
+fn shut_down_to(machine: &Machine, target: &str) -> Result<()> {
+    machine.run("systemctl", &["start", "--no-block", "--job-mode=replace-irreversibly", target]).map(drop)
+}

@@ -1,0 +1,196 @@
+//! The reboot rig on file trees. tests/reboot.rs boots it for real.
+
+use std::os::unix::fs::MetadataExt;
+
+use super::fixture::{Fixture, GRUB_MENU, MOUNTS, USUAL_LINE};
+use super::*;
+use crate::sys::file::set_mode;
+
+const LINE: &str =
+    "root=/dev/sda2 ro nopti panic=5 rd.shell=0 rd.emergency=reboot spectax.visit=e1.3 systemd.unit=spectax.target";
+const REBOOT: &str = "systemctl start --no-block --job-mode=replace-irreversibly reboot.target";
+const LOCKDOWN: &str = "/sys/kernel/security/lockdown";
+
+#[track_caller]
+fn has(text: &str, part: &str) {
+    assert!(text.contains(part), "no `{part}` in:\n{text}");
+}
+
+#[test]
+fn every_route_leaves_the_files_as_they_were() {
+    let with_custom = Fixture::debian().with("/boot/grub/custom.cfg", "menuentry 'mine' {}").with("/dev/watchdog", "");
+    let by_kexec = Fixture::debian().via(Route::Kexec);
+    for fixture in [Fixture::debian(), with_custom, by_kexec, Fixture::fedora(), Fixture::systemd_boot()] {
+        let before = fixture.files();
+        has(&fixture.briefing("nopti"), "Each boot is by");
+        assert_eq!(fixture.files(), before, "a briefing changes nothing");
+        fixture.depart("nopti").unwrap();
+        fixture.depart("default").unwrap();
+        assert_eq!(fixture.read(units::BINARY), "the binary");
+        fixture.commands();
+        fixture.trip.come_home().unwrap();
+        assert_eq!(fixture.files(), before);
+        assert!(!fixture.commands().contains(REBOOT), "a machine on its defaults needs no reboot");
+    }
+}
+
+#[test]
+fn a_bls_system_gets_an_entry_that_cannot_become_the_default() {
+    let fixture = Fixture::fedora();
+    fixture.depart("nopti").unwrap();
+    let entry = fixture.read("/boot/grub2/custom.cfg");
+    has(&entry, "insmod part_gpt\n\tinsmod xfs\n\tsearch --no-floppy --fs-uuid --set=root '1234-abcd'\n");
+    has(&entry, &format!("linux '/m/linux' '{}'\n\tinitrd '/m/initrd'\n\tboot\n\treboot\n", LINE.replace(' ', "' '")));
+    has(&fixture.read("/boot/grub2/grubenv"), "saved_entry=0\nnext_entry=spectax");
+    assert_eq!(fixture.read("/boot/grub2/grub.cfg"), GRUB_MENU.trim());
+    assert_eq!(fixture.trip.machine.list("/boot/loader/entries").len(), 1);
+    assert!(fixture.commands().ends_with(REBOOT));
+}
+
+#[test]
+fn systemd_boot_gets_the_same_files_with_other_options() {
+    let fixture = Fixture::systemd_boot();
+    fixture.depart("nopti").unwrap();
+    let entry = fixture.read("/efi/loader/entries/-spectax.conf");
+    has(&entry, &format!("linux /m/linux\ninitrd /m/ucode\ninitrd /m/initrd\noptions {LINE}"));
+    has(&fixture.commands(), "bootctl set-oneshot -- -spectax.conf");
+}
+
+#[test]
+fn an_entry_that_would_be_the_default_is_taken_back_before_any_reboot() {
+    let fixture = Fixture::systemd_boot().with("/usr/bin/bootctl", "(default)");
+    has(&fixture.depart("nopti").unwrap_err().to_string(), "loader.conf");
+    assert_eq!(fixture.trip.machine.list("/efi/loader/entries").len(), 1);
+    assert!(!fixture.commands().contains(REBOOT));
+}
+
+#[test]
+fn another_kernel_is_booted_with_its_own_initramfs_and_the_microcode() {
+    let fixture = Fixture::debian().with("/boot/vmlinuz-6.12", "").with("/boot/intel-ucode.img", "");
+    has(&fixture.briefing("kernel=/boot/vmlinuz-6.12"), "has no initramfs");
+    has(&fixture.briefing("kernel=/boot/vmlinuz-7"), "there is no kernel");
+    let fixture = fixture.with("/boot/initramfs-6.12.img", "");
+    std::os::unix::fs::symlink("boot/vmlinuz-6.12", fixture.trip.machine.locate("/vmlinuz.old")).unwrap();
+    fixture.depart("kernel=/vmlinuz.old").unwrap();
+    let entry = fixture.read("/boot/grub/custom.cfg");
+    has(&entry, "linux '/vmlinuz-6.12' 'root=/dev/sda2' 'ro' 'pti=on' 'panic=5'");
+    has(&entry, "initrd '/intel-ucode.img' '/initramfs-6.12.img'");
+}
+
+#[test]
+fn where_one_route_is_unsafe_the_other_is_taken_and_else_the_machine_is_refused() {
+    let unsafe_for_grub = [
+        (MOUNTS, "20 1 0:31 /@ / rw - btrfs /dev/sda2 rw", "on btrfs"),
+        ("/sys/dev/block/8:2/dm/name", "", "on LVM"),
+        ("/sys/dev/block/8:2/md/level", "", "on software RAID"),
+        ("/boot/grub/grubenv", "next_entry=rescue\n", "promised to `rescue`"),
+        ("/boot/grub/grub.cfg", "menuentry 'Linux' {}", "no one-shot entries"),
+    ];
+    for (path, text, reason) in unsafe_for_grub {
+        let fixture = Fixture::debian().with(path, text);
+        has(&fixture.briefing("nopti"), "by kexec.");
+        let refusal = fixture.with(LOCKDOWN, "none [integrity] confidentiality").briefing("nopti");
+        ["refused", reason, "lockdown"].iter().for_each(|part| has(&refusal, part));
+    }
+    let locked = Fixture::debian().with(LOCKDOWN, "none [integrity] confidentiality");
+    has(&locked.briefing("nopti"), "one-shot GRUB entry");
+    has(&locked.via(Route::Kexec).briefing("nopti"), "leave out --via");
+    has(&Fixture::systemd_boot().via(Route::Grub).briefing("nopti"), "not the boot loader in use");
+}
+
+#[test]
+fn a_disk_that_may_ask_for_a_passphrase_is_refused() {
+    let with_table = |row: &str| Fixture::debian().with("/etc/crypttab", row).briefing("nopti");
+    for row in ["root UUID=1", "root UUID=1 none luks", "root UUID=1 - tpm2-device=auto", "root UUID=1 /k keyscript=s"]
+    {
+        has(&with_table(row), "`root` in /etc/crypttab may ask for a passphrase");
+    }
+    for row in ["# root UUID=1", "swap /dev/sda3 /dev/urandom swap", "d UUID=1 /etc/key", "d UUID=1 none noauto"] {
+        has(&with_table(row), "Each boot is by");
+    }
+    let in_grub = Fixture::debian().with("/boot/grub/grub.cfg", &format!("cryptomount -u 1\n{GRUB_MENU}"));
+    has(&in_grub.via(Route::Kexec).briefing("nopti"), "passphrase");
+    let mut on_the_line = Fixture::debian();
+    on_the_line.trip.options.usual_line += " rd.luks.uuid=1";
+    has(&on_the_line.briefing("nopti"), "passphrase");
+}
+
+#[test]
+fn folders_that_the_next_boot_would_lack_are_refused() {
+    let root = "20 1 8:2 / / rw - ext4 /dev/sda2 rw";
+    let mounts = [
+        ("21 20 0:5 / /home rw - nfs4 server:/home rw", "--with-services"),
+        ("21 20 0:5 / /home/tester rw - tmpfs tmpfs rw", "does not outlast a reboot"),
+        ("21 20 8:3 / /var rw,noexec - ext4 /dev/sda3 rw", "noexec"),
+        ("21 20 0:5 / /home/test rw - tmpfs tmpfs rw", "Each boot is by"),
+    ];
+    for (mount, answer) in mounts {
+        has(&Fixture::debian().with(MOUNTS, &format!("{root}\n{mount}")).briefing("nopti"), answer);
+    }
+}
+
+#[test]
+fn the_briefing_names_the_risks_and_a_watchdog_is_armed() {
+    let briefing = Fixture::debian().briefing("nopti");
+    for part in ["`nopti` removes the protection", "none of its usual services", "no watchdog", "as tester"] {
+        has(&briefing, part);
+    }
+    let fixture = Fixture::debian().with("/dev/watchdog", "");
+    has(&fixture.briefing("nopti"), "The watchdog will");
+    fixture.depart("nopti").unwrap();
+    has(&fixture.read("/etc/systemd/system.conf.d/spectax.conf"), "RuntimeWatchdogSec");
+}
+
+#[test]
+fn the_line_keeps_quoted_words_and_inits_arguments_and_guards_its_own() {
+    let mut fixture = Fixture::debian();
+    fixture.trip.options.with_services = true;
+    fixture.trip.options.usual_line = r#"initrd=\i acpi_osi="Windows 2009" systemd.unit=graphical.target -- -v"#.into();
+    let line = line::build(&fixture.trip.options, &Condition::parse("nopti").unwrap(), "TOKEN").unwrap();
+    let kept = r#"acpi_osi="Windows 2009" systemd.unit=graphical.target"#;
+    assert_eq!(line, format!("{kept} nopti panic=5 rd.shell=0 rd.emergency=reboot TOKEN -- -v"));
+
+    fixture.depart("a=$x;halt}").unwrap();
+    has(&fixture.read("/boot/grub/custom.cfg"), "'acpi_osi=Windows 2009' 'systemd.unit=graphical.target' 'a=$x;halt}'");
+    for word in ["panic=0", "systemd.unit=rescue.target", "spectax.visit=e1.1", "a='b", &"x".repeat(2000)] {
+        has(&fixture.briefing(word), "refused");
+    }
+}
+
+#[test]
+fn only_the_boot_that_was_asked_for_is_recognised() {
+    let fixture = Fixture::debian();
+    assert!(!fixture.trip.is_in(3));
+    let fixture = fixture.with("/proc/cmdline", &format!("{USUAL_LINE} spectax.visit=e1.31"));
+    assert!(fixture.trip.is_in(31) && !fixture.trip.is_in(3));
+}
+
+#[test]
+fn the_machine_goes_back_to_its_defaults_even_if_cleaning_up_fails() {
+    let fixture = Fixture::debian();
+    fixture.depart("nopti").unwrap();
+    fixture.commands();
+    let fixture = fixture.with("/proc/cmdline", LINE).with("/usr/bin/grub-editenv", "fails");
+    assert!(fixture.trip.come_home().is_err());
+    assert!(fixture.commands().ends_with(REBOOT));
+    assert_eq!(units::owner(&fixture.trip.machine), None);
+}
+
+#[test]
+fn one_experiment_at_a_time_in_a_folder_that_only_root_can_write() {
+    let mut fixture = Fixture::debian();
+    let machine = fixture.trip.machine.clone();
+    checks::prepare(&machine).unwrap();
+    assert_eq!(machine.locate(STATE_FOLDER).metadata().unwrap().mode() & 0o777, 0o700);
+    set_mode(&machine.locate("/var/lib"), 0o777).unwrap();
+    has(&checks::prepare(&machine).unwrap_err().to_string(), "chmod go-w /var/lib");
+
+    machine.write(format!("{STATE_FOLDER}/e1.journal"), b"", 0o600).unwrap();
+    has(&checks::prepare(&machine).unwrap_err().to_string(), "experiment e1 is already");
+    fixture.depart("nopti").unwrap();
+    let during = fixture.files();
+    fixture.trip.id = "e2".into();
+    assert!(fixture.depart("default").is_err());
+    fixture.trip.come_home().unwrap();
+    assert_eq!(fixture.files(), during);
+}
