@@ -65,8 +65,6 @@ pub struct Server {
     pub ready: Option<String>,
     pub ready_timeout: Duration,
     pub stop_signal: StopSignal,
-    /// Makes the server write /tmp/perf-PID.map.
-    pub perf_map: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -81,8 +81,6 @@ impl Stage {
         let serving = cpu_time(server).zip(before).and_then(|(after, before)| after.checked_sub(before));
         let figures = reading::read(measure, &done)?;
         self.chores("the check", &measure.check, server)?;
-        let perf_map = self.case.server.as_ref().and_then(|server| server.perf_map.clone());
-        self.chores("writing the perf map", perf_map.filter(|_| self.site.setting.profiling).as_slice(), server)?;
         server.as_mut().map_or(Ok(()), LiveServer::check_health)?;
         let is_load_bound = done.cpu.zip(serving).is_some_and(|(load, server)| is_load_bound(done.wall, load, server));
         Ok((figures, self.warnings(is_load_bound)))

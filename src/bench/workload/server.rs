@@ -27,7 +27,6 @@ const SHORTAGES: [(&str, &str); 2] = [
 pub struct LiveServer {
     process: Process,
     stop_signal: Signal,
-    wrote_perf_map: bool,
 }
 
 impl LiveServer {
@@ -41,8 +40,7 @@ impl LiveServer {
             StopSignal::Int => Signal::INT,
             StopSignal::Quit => Signal::QUIT,
         };
-        let mut live =
-            Self { process, stop_signal, wrote_perf_map: site.setting.profiling && server.perf_map.is_some() };
+        let mut live = Self { process, stop_signal };
         live.await_readiness(server, site, values)?;
         Ok(live)
     }
@@ -142,8 +140,5 @@ impl Drop for LiveServer {
         }
         stragglers().for_each(|(id, _)| tree::end(*id, Duration::ZERO));
         self.process.kill();
-        for (id, _) in family.iter().filter(|_| self.wrote_perf_map) {
-            let _ = std::fs::remove_file(format!("/tmp/perf-{id}.map"));
-        }
     }
 }

@@ -15,7 +15,7 @@ use crate::model::workload::{Measure, PatternMetric, Reader, Requirement, Server
 pub const MEASURE_KEYS: &[&str] =
     &["warmup", "prepare", "command", "reader", "metric", "work", "expect", "check", "parallel"];
 
-const SERVER_KEYS: &[&str] = &["prepare", "command", "ready", "ready_timeout", "stop_signal", "perf_map"];
+const SERVER_KEYS: &[&str] = &["prepare", "command", "ready", "ready_timeout", "stop_signal"];
 const READY_TIMEOUT: Duration = Duration::from_secs(120);
 const READERS: [(&str, Reader); 4] = [
     ("wall-time", Reader::WallTime),
@@ -103,9 +103,9 @@ impl Scope {
     pub fn server(&self, node: Node, files: &BTreeMap<String, String>) -> Result<Server> {
         let table = node.table(SERVER_KEYS)?;
         let (prepare, command) = (self.commands(&table, "prepare")?, self.command(table.need("command")?)?);
-        let mut told = files.values().chain(&prepare).chain([&command]).flat_map(|text| template::placeholders(text));
-        let listens = told.any(|(_, name)| matches!(name, "port" | "endpoint"));
-        drop(told);
+        let texts = files.values().chain(&prepare).chain([&command]);
+        let listens =
+            texts.flat_map(|text| template::placeholders(text)).any(|(_, name)| matches!(name, "port" | "endpoint"));
         let ready = table.optional("ready", |node| self.while_serving().command(node))?;
         if !listens && ready.is_none() {
             return Err(node.error("nothing tells when the server is up: give it `{{port}}`, or add a `ready` command"));
@@ -117,7 +117,6 @@ impl Scope {
             ready,
             ready_timeout: table.optional("ready_timeout", read_duration)?.unwrap_or(READY_TIMEOUT),
             stop_signal: table.optional("stop_signal", |node| node.choice(&SIGNALS))?.unwrap_or(StopSignal::Term),
-            perf_map: table.optional("perf_map", |node| self.while_serving().command(node))?,
         })
     }
 

@@ -9,7 +9,7 @@ use crate::model::workload::Values;
 static PLACEHOLDER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{\{ *([A-Za-z_][A-Za-z0-9_]*) *\}\}").expect("the pattern is valid"));
 
-/// Kept off command lines, which every user can read.
+/// Kept off the shell's command line, which every user can read.
 pub const SECRET: &str = "secret";
 
 /// Each placeholder as it is written, and its name.
