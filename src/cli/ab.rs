@@ -1,12 +1,52 @@
 //! `spectax ab`.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 
 use super::Exit;
+use super::answers::{Compared, ThresholdFlag};
+use super::measure::{Measurement, Subject};
+use super::measure_flags::MeasureFlags;
+use super::output::OutputArgs;
+use super::rig_flags::RigFlags;
+use crate::model::condition::Condition;
+
+const EXAMPLES: &str = "\
+Examples:
+  spectax ab default ssbd -- gzip -c FILE             an opt-in mitigation, with no root
+  spectax ab default default -b os                    how noisy is this machine?
+  spectax ab --on vm mitigations=off default -- ./my-job
+  spectax ab --on vm nopti pti=on 'pti=on nopcid' -b syscalls
+  spectax ab --on vm old:kernel=A new:kernel=B -b os
+  sudo spectax ab --on reboot mitigations=off default -b apps";
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Kernel parameters, or `default`; NAME:words labels one. The first is the baseline
+    #[arg(value_name = "COND", num_args = 2.., required = true)]
+    conditions: Vec<String>,
 
-pub fn run(_args: Args) -> Result<Exit> {
-    bail!("`ab` is not available")
+    #[command(flatten)]
+    measure: MeasureFlags,
+
+    #[command(flatten)]
+    rig: RigFlags,
+
+    #[command(flatten)]
+    output: OutputArgs,
+
+    #[command(flatten)]
+    threshold: ThresholdFlag,
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    let measurement = Measurement {
+        subject: Subject::Conditions(Condition::parse_all(&args.conditions)?),
+        flags: &args.measure,
+        rig: &args.rig,
+        output: &args.output,
+        threshold_pct: args.threshold.pct,
+        profile_hz: None,
+    };
+    measurement.run(&|results| args.output.deliver(&Compared::new(results, &args.threshold.options())?))
 }

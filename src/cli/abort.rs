@@ -1,12 +1,45 @@
 //! `spectax abort`.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use rustix::process::Signal;
 
-use super::Exit;
+use super::conduct::{self, Conductor};
+use super::{Exit, journals, output};
+use crate::experiment::journal::Journal;
+use crate::experiment::outcome;
+use crate::experiment::store::JournalFile;
+use crate::model::results::Stop;
+use crate::rig::{self, Kind};
+use crate::sys::tree;
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The experiment, from `spectax status` [default: the latest]
+    id: Option<String>,
+}
 
-pub fn run(_args: Args) -> Result<Exit> {
-    bail!("`abort` is not available")
+pub fn run(args: Args) -> Result<Exit> {
+    rig::host::restore_leftovers()?.iter().for_each(|restored| output::note(restored));
+    let stored = journals::find(args.id.as_deref(), "abort")?;
+    if let Some(driver) = stored.driver {
+        // It holds the journal's lock, so this is the experiment's own process.
+        tree::send(driver, Signal::TERM);
+    }
+    output::note(&format!("Ending experiment {}.", stored.plan.id));
+    if stored.plan.traits.kind == Kind::EndsProcess {
+        let conductor = Conductor::resuming(&stored.path)?;
+        let results = outcome::results(&conductor.plan, conductor.journal.entries(), Stop::Interrupted);
+        return conductor.conclude(&results, false, &|_| Ok(())).map(|_| Exit::Done);
+    }
+    // The other rigs leave nothing behind, so they need not even work any more.
+    match JournalFile::take_over(&stored.path) {
+        Ok((plan, journal)) => {
+            let path = conduct::save(&plan, &outcome::results(&plan, journal.entries(), Stop::Interrupted))?;
+            journal.remove();
+            output::note(&format!("Results saved to {}", path.display()));
+        }
+        Err(_) if !stored.path.exists() => {}
+        Err(error) => return Err(error),
+    }
+    Ok(Exit::Done)
 }

@@ -1,12 +1,90 @@
 //! `spectax compare`.
 
-use anyhow::{Result, bail};
+use std::path::PathBuf;
 
-use super::Exit;
+use anyhow::{Result, ensure};
+
+use super::answers::{self, Compared, ThresholdFlag};
+use super::import_flags::ImportFlags;
+use super::output::{self, OutputArgs};
+use super::{Exit, values};
+use crate::analysis::comparison::{Baseline, Comparison, Options, Row, some_of};
+use crate::analysis::gate;
+use crate::formats::import;
+use crate::report::number::percent;
+
+const EXAMPLES: &str = "\
+Examples:
+  spectax compare before.json after.json
+  spectax compare versions.xlsx --baseline previous --unit s
+  spectax compare wrk-off.txt wrk-on.txt --html report.html
+  spectax compare old.json new.json --fail-above 5%         a gate for CI";
+
+const PREVIOUS: &str = "previous";
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Results files, tables, or the output of other benchmark tools
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
 
-pub fn run(_args: Args) -> Result<Exit> {
-    bail!("`compare` is not available")
+    /// The condition to compare with, or each with the one before it [default: the first]
+    #[arg(long, value_name = "NAME|previous")]
+    baseline: Option<String>,
+
+    /// Exit with 1 if a benchmark is slower by more than this, or 3 if one may be
+    #[arg(long, value_name = "PCT", value_parser = values::percent)]
+    fail_above: Option<f64>,
+
+    #[command(flatten)]
+    import: ImportFlags,
+
+    #[command(flatten)]
+    output: OutputArgs,
+
+    #[command(flatten)]
+    threshold: ThresholdFlag,
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    args.output.check()?;
+    let results = import::read_all(&args.files, &args.import.hints()?)?;
+    let baseline = match args.baseline {
+        None => Baseline::First,
+        Some(name) if name == PREVIOUS => Baseline::Previous,
+        Some(name) => Baseline::Named(name),
+    };
+    // Under a higher threshold, a cost above the limit could be called `same`.
+    let threshold_pct = args.threshold.pct.min(args.fail_above.unwrap_or(f64::INFINITY));
+    answers::recall_failures(&results);
+    let compared = Compared::new(&results, &Options { baseline, threshold_pct })?;
+    if compared.comparison.rows.is_empty() {
+        compared.comparison.warnings.iter().for_each(|warning| output::warn(&warning.message));
+    }
+    ensure!(!compared.comparison.rows.is_empty(), "the sides have no benchmark in common; `spectax show` lists what each file holds");
+    args.output.deliver(&compared)?;
+    Ok(args.fail_above.map_or(Exit::Done, |limit| enforce(&compared.comparison, limit)))
+}
+
+fn enforce(comparison: &Comparison, limit_pct: f64) -> Exit {
+    let gate = gate::check(comparison, limit_pct);
+    let list = |rows: &[&Row]| {
+        let named = |row: &&Row| format!("{} ({})", row.benchmark, row.cost_pct.map_or_else(|| "no ratio".to_owned(), percent));
+        some_of(&rows.iter().map(named).collect::<Vec<_>>())
+    };
+    if !gate.exceeded.is_empty() {
+        output::error(&format!("slower by more than {limit_pct}%: {}", list(&gate.exceeded)));
+    }
+    if !gate.unjudged.is_empty() {
+        output::error(&format!("above {limit_pct}%, but too uncertain to judge: {}; take more replicates", list(&gate.unjudged)));
+    }
+    if !comparison.failures.is_empty() {
+        output::error("the results hold failures, so there are costs that cannot be judged: mend them and measure again");
+    }
+    match (gate.exceeded.is_empty(), gate.unjudged.is_empty() && comparison.failures.is_empty()) {
+        (false, _) => Exit::AboveLimit,
+        (true, false) => Exit::Failed,
+        (true, true) => Exit::Done,
+    }
 }

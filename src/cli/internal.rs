@@ -4,7 +4,7 @@ use std::io;
 
 use anyhow::{Result, bail};
 
-use super::output;
+use super::{conduct, output};
 use crate::bench::{probe, workload};
 use crate::rig::{self, vm};
 use crate::sys::guardian;
@@ -22,6 +22,7 @@ pub fn run(role: &str, arguments: &[String]) -> Result<()> {
         workload::ROLE => workload::serve_tool(arguments),
         vm::GUEST_ROLE => vm::serve_guest(arguments),
         rig::host::RESTORE_ROLE => rig::host::restore_leftovers().map(drop),
+        conduct::SALVAGE_ROLE => arguments.iter().try_for_each(|journal| conduct::salvage(journal.as_ref())),
         _ => bail!("unknown command `{role}`; `spectax --help` lists them"),
     }
 }

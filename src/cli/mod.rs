@@ -2,7 +2,16 @@
 
 mod ab;
 mod abort;
+mod answers;
 mod attribute;
+mod conduct;
+mod journals;
+mod measure;
+mod measure_flags;
+mod preview;
+mod progress;
+mod rig_flags;
+mod values;
 mod compare;
 mod estimate;
 mod fleet;
@@ -25,6 +34,9 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
+
+use crate::sys::interrupt;
+use crate::worker::Fault;
 
 /// What do CPU vulnerability mitigations cost my workload on my machine, and which one is to blame?
 #[derive(Debug, Parser)]
@@ -66,7 +78,7 @@ enum Command {
     Fleet(fleet::Args),
 }
 
-/// How a command ended. An `Err` is bad usage or input.
+/// How a command ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Exit {
     Done,
@@ -76,6 +88,17 @@ enum Exit {
     /// A benchmark failed, a condition did not take effect, or a gate could not judge.
     Failed,
     Signalled(u8),
+}
+
+impl Exit {
+    fn interrupted() -> Self {
+        interrupt::requested().map_or(Self::Failed, Self::Signalled)
+    }
+
+    /// A fault of a worker or a guest is not the user's input.
+    fn after(error: &anyhow::Error) -> Self {
+        if error.is::<Fault>() { Self::interrupted() } else { interrupt::requested().map_or(Self::BadInput, Self::Signalled) }
+    }
 }
 
 impl From<Exit> for ExitCode {
@@ -98,7 +121,7 @@ pub fn main() -> ExitCode {
     };
     let exit = outcome.unwrap_or_else(|error| {
         output::error(&format!("{error:#}"));
-        Exit::BadInput
+        Exit::after(&error)
     });
     exit.into()
 }

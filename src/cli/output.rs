@@ -35,6 +35,11 @@ pub struct OutputArgs {
 
 /// A command's answer, in every form that can be asked for.
 pub trait Answer {
+    /// The web page's title.
+    fn title(&self) -> &str {
+        "spectax"
+    }
+
     fn document(&self) -> Document;
 
     fn json(&self) -> Result<String>;

@@ -2,11 +2,31 @@
 
 use anyhow::{Result, bail};
 
-use super::Exit;
+use super::answers::{Compared, Described, ThresholdFlag};
+use super::conduct::Conductor;
+use super::output::{self, OutputArgs};
+use super::{Exit, journals};
+use crate::report::experiment;
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The experiment, from `spectax status` [default: the latest]
+    id: Option<String>,
 
-pub fn run(_args: Args) -> Result<Exit> {
-    bail!("`resume` is not available")
+    #[command(flatten)]
+    output: OutputArgs,
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    args.output.check()?;
+    let stored = journals::find(args.id.as_deref(), "resume")?;
+    if let Some(driver) = stored.driver {
+        bail!("experiment {} is already running, as process {driver}", stored.plan.id);
+    }
+    let conductor = Conductor::resuming(&stored.path)?;
+    output::note(&experiment::intention(&stored.plan));
+    conductor.conduct(&|results| match stored.plan.conditions.len() {
+        1 => args.output.deliver(&Described::new(results)),
+        _ => args.output.deliver(&Compared::new(results, &ThresholdFlag { pct: stored.plan.threshold_pct }.options())?),
+    })
 }

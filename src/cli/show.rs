@@ -1,12 +1,41 @@
 //! `spectax show`.
 
-use anyhow::{Result, bail};
+use std::path::PathBuf;
+
+use anyhow::Result;
 
 use super::Exit;
+use super::answers::{self, Described, ThresholdFlag};
+use super::import_flags::ImportFlags;
+use super::output::OutputArgs;
+use crate::formats::import;
+
+const EXAMPLES: &str = "\
+Examples:
+  spectax show before.json
+  spectax show wrk.txt --format csv       every raw sample, one a line";
 
 #[derive(Debug, clap::Args)]
-pub struct Args {}
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// Results files, tables, or the output of other benchmark tools
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
 
-pub fn run(_args: Args) -> Result<Exit> {
-    bail!("`show` is not available")
+    #[command(flatten)]
+    import: ImportFlags,
+
+    #[command(flatten)]
+    output: OutputArgs,
+
+    #[command(flatten)]
+    threshold: ThresholdFlag,
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    args.output.check()?;
+    let results = import::read_all(&args.files, &args.import.hints()?)?;
+    args.output.deliver(&Described::new(&results))?;
+    answers::recall_failures(&results);
+    Ok(Exit::Done)
 }

@@ -10,3 +10,6 @@ pub mod number;
 pub mod price;
 pub mod profile;
 pub mod text;
+pub mod comparison;
+pub mod experiment;
+pub mod overview;

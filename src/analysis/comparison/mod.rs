@@ -11,6 +11,7 @@ mod tests;
 use anyhow::{Result, bail};
 use serde::Serialize;
 
+pub use cautions::some_of;
 pub use differences::Difference;
 pub use verdict::{Remedy, Verdict};
 

@@ -1,0 +1,122 @@
+//! The flags that every measuring command takes.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+
+use super::values;
+use super::workload_flags::WorkloadFlags;
+use crate::bench::catalog::{self, Selection};
+use crate::experiment::plan::Wishes;
+use crate::model::benchmark::{Benchmark, Pin, UserCommand};
+use crate::sys::file;
+
+const DEFAULT_GROUP: &str = "syscalls";
+const DEFAULT_WARMUP_RUNS: u32 = 1;
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct MeasureFlags {
+    /// A benchmark's name, a glob, a group (syscalls, os, apps) or a TOML file; may be repeated [default: syscalls, unless a command is given]
+    #[arg(short = 'b', long = "bench", value_name = "BENCH", help_heading = "Measuring")]
+    pub benchmarks: Vec<String>,
+
+    /// Stop when every 95% interval is this narrow on each side [default: 1%]
+    #[arg(long, value_name = "PCT", value_parser = values::positive_percent, conflicts_with = "replicates", help_heading = "Measuring")]
+    pub precision: Option<f64>,
+
+    /// Take exactly this many replicates (boots, where conditions need them) a side
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000), help_heading = "Measuring")]
+    pub replicates: Option<u32>,
+
+    /// Bound the whole invocation: 1500ms, 60s, 2h [default: follows from the plan]
+    #[arg(long, value_name = "TIME", value_parser = values::duration, help_heading = "Measuring")]
+    pub max_time: Option<Duration>,
+
+    /// Repeat an earlier experiment's random order
+    #[arg(long, help_heading = "Measuring")]
+    pub seed: Option<u64>,
+
+    /// Run on these CPUs, or anywhere [default: one CPU, unless the warm-up uses several]
+    #[arg(long, value_name = "CPUS|none", value_parser = values::pin, help_heading = "Measuring")]
+    pub pin: Option<Pin>,
+
+    /// Save the results here [default: a new file under ~/.local/state/spectax]
+    #[arg(short = 'o', long = "output", value_name = "FILE", help_heading = "Output")]
+    pub results_file: Option<PathBuf>,
+
+    /// Replace the file given with -o
+    #[arg(long, help_heading = "Output")]
+    pub force: bool,
+
+    #[command(flatten)]
+    pub command: CommandFlags,
+
+    #[command(flatten)]
+    pub workloads: WorkloadFlags,
+}
+
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Your command")]
+pub struct CommandFlags {
+    /// A shell line to run, untimed, before every run of the command
+    #[arg(long, value_name = "LINE", requires = "argv")]
+    prepare: Option<String>,
+
+    /// Untimed runs before measuring [default: 1]
+    #[arg(long, value_name = "N", requires = "argv")]
+    warmup: Option<u32>,
+
+    /// Give up on a run that takes longer than this [default: 10m]
+    #[arg(long, value_name = "TIME", value_parser = values::duration, requires = "argv")]
+    timeout: Option<Duration>,
+
+    /// Send its output to a pipe: tar and grep skip work when it goes to /dev/null
+    #[arg(long, requires = "argv")]
+    pipe_output: bool,
+
+    /// The command to measure. It runs without a shell; use `sh -c '...'` for one
+    #[arg(last = true, value_name = "CMD")]
+    argv: Vec<String>,
+}
+
+impl MeasureFlags {
+    pub fn selection(&self) -> Result<Selection> {
+        let command = self.command.user_command()?;
+        let default = [DEFAULT_GROUP.to_owned()];
+        let patterns = if self.benchmarks.is_empty() && command.is_none() { &default[..] } else { &self.benchmarks };
+        let mut selection = catalog::select(patterns, &self.workloads.options()?)?;
+        command.map_or(Ok(()), |command| selection.add(Benchmark::Command(command)))?;
+        Ok(selection)
+    }
+
+    pub fn wishes(&self) -> Wishes {
+        // Cleaning up and saving count against the limit too.
+        let to_measure = |limit: Duration| limit.as_secs_f64() - (limit.as_secs_f64() * 0.02).clamp(0.02, 5.0);
+        Wishes { precision: self.precision.map(|pct| pct / 100.0), replicates: self.replicates, max_seconds: self.max_time.map(to_measure).map(|seconds| seconds.max(0.0)) }
+    }
+}
+
+impl CommandFlags {
+    pub fn user_command(&self) -> Result<Option<UserCommand>> {
+        let Some(program) = self.argv.first() else { return Ok(None) };
+        // --prepare may be what builds the program.
+        if self.prepare.is_none() && file::find_program(program).is_none() {
+            let advice = match (Path::new(program).is_file(), program.contains('/')) {
+                (true, true) => "it is not executable; run `chmod +x` on it",
+                (true, false) => "it is not on PATH; put ./ before a program in this folder",
+                _ if program.contains(char::is_whitespace) => "give its words unquoted, or use sh -c '...'",
+                _ => "there is no such program; check its name and PATH",
+            };
+            bail!("cannot run `{program}`: {advice}");
+        }
+        Ok(Some(UserCommand {
+            argv: self.argv.clone(),
+            prepare: self.prepare.clone(),
+            warmup_runs: self.warmup.unwrap_or(DEFAULT_WARMUP_RUNS),
+            timeout: self.timeout.unwrap_or(DEFAULT_TIMEOUT),
+            pipe_output: self.pipe_output,
+        }))
+    }
+}

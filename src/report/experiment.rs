@@ -1,0 +1,92 @@
+//! An experiment itself, for people: what it will do, how it ended and what its switches protect.
+
+use std::collections::BTreeSet;
+
+use super::document::{Column, Document, Tone};
+use super::number::duration;
+use super::text::count;
+use crate::experiment::plan::{Goal, Plan, TimeLimit};
+use crate::model::mitigation::switch::{self, Subject};
+use crate::model::mitigation::Family;
+use crate::model::results::{Failure, Run, Stop};
+
+/// One line for the start of an experiment.
+pub fn intention(plan: &Plan) -> String {
+    let what = match &plan.benchmarks[..] {
+        [only] => only.name().to_owned(),
+        several => count(several.len(), "benchmark"),
+    };
+    format!("Measuring {what}, {}; time limit {}.", goal(plan), limit(plan))
+}
+
+pub fn plan(plan: &Plan) -> Document {
+    let conditions = plan.conditions.iter().map(|condition| condition.name.as_str()).collect::<Vec<_>>().join(", ");
+    let benchmarks = plan.benchmarks.iter().map(|benchmark| benchmark.name()).collect::<Vec<_>>().join(", ");
+    let mut lines = vec![("rig", plan.traits.name.clone()), ("conditions", conditions), ("benchmarks", benchmarks), ("replicates", goal(plan))];
+    if plan.traits.boots {
+        lines.push(("boots", format!("{}{}", if plan.ladder.is_some() { "at most " } else { "" }, plan.most_boots())));
+        lines.push(("likely duration", format!("{}, more if a run of a benchmark takes over a second", duration(plan.likely_seconds()))));
+    }
+    lines.extend([("time limit", limit(plan)), ("results", plan.output.display().to_string())]);
+    let mut document = Document::default();
+    document.heading("The plan");
+    document.table(vec![Column::words(""), Column::words("")], lines.into_iter().map(|(name, value)| vec![Tone::Quiet.of(name), value.into()]).collect());
+    document
+}
+
+fn goal(plan: &Plan) -> String {
+    match plan.stopping.goal {
+        Goal::Precision(half_width) => format!("to ±{}%", (half_width * 1e6).round() / 1e4),
+        Goal::Replicates(boots) if plan.traits.boots => format!("{} a side", count(boots as usize, "boot")),
+        Goal::Replicates(replicates) => count(replicates as usize, "replicate"),
+    }
+}
+
+fn limit(plan: &Plan) -> String {
+    match plan.stopping.limit {
+        TimeLimit::Firm(seconds) => duration(seconds),
+        TimeLimit::Stretching(seconds) if plan.traits.boots => format!("{}, or as long as the boots take", duration(seconds)),
+        TimeLimit::Stretching(seconds) => format!("{}, or as long as {} take", duration(seconds), count(plan.stopping.least as usize, "replicate")),
+    }
+}
+
+/// Why and when the run stopped.
+pub fn ending(run: &Run) -> Option<String> {
+    let record = run.experiment.as_ref()?;
+    let why = match record.stop {
+        Stop::Precision => "Stopped on precision",
+        Stop::Replicates => "Finished its replicates",
+        Stop::TimeLimit => "Stopped at the time limit (--max-time allows more)",
+        Stop::Interrupted => "Interrupted",
+        Stop::Failed => "Stopped by a failure",
+    };
+    let boots = if record.boots > 0 { format!(" and {}", count(record.boots as usize, "boot")) } else { String::new() };
+    Some(format!("{why} after {}{boots}; {} rig, seed {}.", duration(record.seconds), record.rig, record.seed))
+}
+
+/// A cost means little without what it buys.
+pub fn protections(run: &Run) -> Vec<String> {
+    let mut named = BTreeSet::new();
+    let mut lines = Vec::new();
+    for condition in &run.conditions {
+        let Some(host) = condition.verified.as_ref() else { continue };
+        for word in &condition.words {
+            let protects = switch::meanings(word).into_iter().find_map(|meaning| match meaning.subject {
+                Subject::Mitigation(row) if row.family == Family::of(host) => Some(format!("the protection against {}", row.protects)),
+                _ if word == switch::ALL_OFF => Some("every protection that `spectax inspect` lists".to_owned()),
+                _ => None,
+            });
+            lines.extend(protects.filter(|protects| named.insert(protects.clone())).map(|protects| format!("`{word}` switches {protects}.")));
+        }
+    }
+    lines
+}
+
+pub fn failure(failure: &Failure) -> String {
+    match (&failure.benchmark, &failure.condition) {
+        (Some(benchmark), Some(condition)) => format!("{benchmark} failed under `{condition}`: {}", failure.message),
+        (Some(benchmark), None) => format!("{benchmark} failed: {}", failure.message),
+        (None, Some(condition)) => format!("condition `{condition}`: {}", failure.message),
+        (None, None) => failure.message.clone(),
+    }
+}
