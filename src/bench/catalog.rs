@@ -44,7 +44,11 @@ pub fn select(patterns: &[String], options: &workload::Options) -> Result<Select
         // Looking for the workloads' programs takes time that a probe need not wait for.
         let only_probes =
             probes.iter().any(|entry| [&entry.name, entry.group, family(entry)].contains(&pattern.as_str()));
-        for entry in runnable(pattern, &if only_probes { probes.clone() } else { [probes.clone(), options.entries()].concat() }, &mut selection.notes)? {
+        for entry in runnable(
+            pattern,
+            &if only_probes { probes.clone() } else { [probes.clone(), options.entries()].concat() },
+            &mut selection.notes,
+        )? {
             if entry.group == workload::GROUP {
                 workloads.push(workload::Source::BuiltIn(entry.name));
             } else {

@@ -11,7 +11,7 @@ use crate::formats::samples_csv;
 use crate::model::results::{Results, Run, Stop};
 use crate::model::warning::Warning;
 use crate::report::document::{Document, Tone};
-use crate::report::{self, experiment};
+use crate::report::{self, experiment, html};
 
 #[derive(Clone, Copy, Debug, clap::Args)]
 pub struct ThresholdFlag {
@@ -57,10 +57,6 @@ impl<'a> Described<'a> {
 }
 
 impl Answer for Compared<'_> {
-    fn title(&self) -> &str {
-        "Comparison"
-    }
-
     fn document(&self) -> Document {
         with_footer(report::comparison::document(&self.comparison), self.results)
     }
@@ -73,16 +69,16 @@ impl Answer for Compared<'_> {
         report::comparison::csv(&self.comparison)
     }
 
+    fn html(&self) -> Result<String> {
+        html::comparison(&self.comparison, self.results, &super::arguments())
+    }
+
     fn warnings(&self) -> &[Warning] {
         &self.comparison.warnings
     }
 }
 
 impl Answer for Described<'_> {
-    fn title(&self) -> &str {
-        "Measurements"
-    }
-
     fn document(&self) -> Document {
         with_footer(report::overview::document(&self.overview), self.results)
     }
@@ -93,6 +89,10 @@ impl Answer for Described<'_> {
 
     fn csv(&self) -> Result<String> {
         samples_csv::write(self.results)
+    }
+
+    fn html(&self) -> Result<String> {
+        html::overview(&self.overview, self.results, &super::arguments())
     }
 
     fn warnings(&self) -> &[Warning] {
@@ -120,5 +120,8 @@ fn with_footer(mut document: Document, results: &Results) -> Document {
 }
 
 fn with_stop(answer: &impl Serialize, results: &Results) -> Result<String> {
-    output::json(&WithStop { answer, stop: sole_run(results).and_then(|run| run.experiment.as_ref()).map(|record| record.stop) })
+    output::json(&WithStop {
+        answer,
+        stop: sole_run(results).and_then(|run| run.experiment.as_ref()).map(|record| record.stop),
+    })
 }

@@ -62,7 +62,10 @@ pub fn run(args: Args) -> Result<Exit> {
     if compared.comparison.rows.is_empty() {
         compared.comparison.warnings.iter().for_each(|warning| output::warn(&warning.message));
     }
-    ensure!(!compared.comparison.rows.is_empty(), "the sides have no benchmark in common; `spectax show` lists what each file holds");
+    ensure!(
+        !compared.comparison.rows.is_empty(),
+        "the sides have no benchmark in common; `spectax show` lists what each file holds"
+    );
     args.output.deliver(&compared)?;
     Ok(args.fail_above.map_or(Exit::Done, |limit| enforce(&compared.comparison, limit)))
 }
@@ -70,17 +73,23 @@ pub fn run(args: Args) -> Result<Exit> {
 fn enforce(comparison: &Comparison, limit_pct: f64) -> Exit {
     let gate = gate::check(comparison, limit_pct);
     let list = |rows: &[&Row]| {
-        let named = |row: &&Row| format!("{} ({})", row.benchmark, row.cost_pct.map_or_else(|| "no ratio".to_owned(), percent));
+        let named =
+            |row: &&Row| format!("{} ({})", row.benchmark, row.cost_pct.map_or_else(|| "no ratio".to_owned(), percent));
         some_of(&rows.iter().map(named).collect::<Vec<_>>())
     };
     if !gate.exceeded.is_empty() {
         output::error(&format!("slower by more than {limit_pct}%: {}", list(&gate.exceeded)));
     }
     if !gate.unjudged.is_empty() {
-        output::error(&format!("above {limit_pct}%, but too uncertain to judge: {}; take more replicates", list(&gate.unjudged)));
+        output::error(&format!(
+            "above {limit_pct}%, but too uncertain to judge: {}; take more replicates",
+            list(&gate.unjudged)
+        ));
     }
     if !comparison.failures.is_empty() {
-        output::error("the results hold failures, so there are costs that cannot be judged: mend them and measure again");
+        output::error(
+            "the results hold failures, so there are costs that cannot be judged: mend them and measure again",
+        );
     }
     match (gate.exceeded.is_empty(), gate.unjudged.is_empty() && comparison.failures.is_empty()) {
         (false, _) => Exit::AboveLimit,

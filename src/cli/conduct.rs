@@ -42,23 +42,34 @@ impl Conductor {
         let guardian = super::measure::start_guardian()?;
         // After a reboot the rig enters the folder itself, as the user, once it is mounted.
         if plan.traits.kind != Kind::EndsProcess {
-            std::env::set_current_dir(&plan.folder).with_context(|| format!("cannot return to {}; `spectax abort` ends the experiment", plan.folder.display()))?;
+            std::env::set_current_dir(&plan.folder).with_context(|| {
+                format!("cannot return to {}; `spectax abort` ends the experiment", plan.folder.display())
+            })?;
         }
-        let rig = rig::open(&plan.rig, Brief { id: &plan.id, benchmarks: &plan.benchmarks, profile_hz: plan.profile_hz, guardian: &guardian })?;
+        let rig = rig::open(
+            &plan.rig,
+            Brief { id: &plan.id, benchmarks: &plan.benchmarks, profile_hz: plan.profile_hz, guardian: &guardian },
+        )?;
         Ok(Self { plan, journal, rig, guardian, began })
     }
 
     pub fn conduct(mut self, report: Report) -> Result<Exit> {
         interrupt::catch()?;
         let spans_boots = self.plan.traits.kind == Kind::EndsProcess;
-        let salvage = Duty::Run { role: SALVAGE_ROLE.to_owned(), arguments: vec![self.journal.path.to_string_lossy().into_owned()] };
+        let salvage = Duty::Run {
+            role: SALVAGE_ROLE.to_owned(),
+            arguments: vec![self.journal.path.to_string_lossy().into_owned()],
+        };
         // Across reboots, the next boot carries on instead.
         let _salvage = if spans_boots { None } else { Some(self.guardian.watch(salvage)?) };
 
         match self.drive() {
             Ok(Ending::Departed(departure)) => {
                 let (condition, output) = (&self.plan.conditions[departure.condition].name, self.plan.output.display());
-                output::note(&format!("Boot {}: rebooting into `{condition}`. The results will be in {output}; `spectax status` shows progress.", departure.number));
+                output::note(&format!(
+                    "Boot {}: rebooting into `{condition}`. The results will be in {output}; `spectax status` shows progress.",
+                    departure.number
+                ));
                 Ok(Exit::Done)
             }
             // A shutdown sends a signal too, and must not end the experiment.
@@ -69,7 +80,11 @@ impl Conductor {
             }
             Err(error) => {
                 let mut results = outcome::results(&self.plan, self.journal.entries(), Stop::Failed);
-                results.runs[0].failures.push(Failure { condition: None, benchmark: None, message: format!("{error:#}") });
+                results.runs[0].failures.push(Failure {
+                    condition: None,
+                    benchmark: None,
+                    message: format!("{error:#}"),
+                });
                 self.conclude(&results, false, report)
             }
         }
@@ -79,7 +94,8 @@ impl Conductor {
         let journalled = self.journal.entries().last().map_or(0.0, |entry| entry.at);
         // Time between boots counts. Time spent interrupted does not.
         let since_start = self.plan.started.elapsed().ok().filter(|_| self.plan.traits.kind == Kind::EndsProcess);
-        let used = since_start.map_or(journalled, |time| journalled.max(time.saturating_sub(self.began.elapsed()).as_secs_f64()));
+        let used = since_start
+            .map_or(journalled, |time| journalled.max(time.saturating_sub(self.began.elapsed()).as_secs_f64()));
         let began = self.began;
         let clock = move || used + began.elapsed().as_secs_f64();
         let mut line = ProgressLine::new();
@@ -89,7 +105,8 @@ impl Conductor {
     /// Saves first, so that nothing after it can lose a measurement.
     pub fn conclude(mut self, results: &Results, resumable: bool, report: Report) -> Result<Exit> {
         let run = &results.runs[0];
-        let worth_saving = !run.series.is_empty() || !run.failures.is_empty() || self.plan.traits.kind == Kind::EndsProcess;
+        let worth_saving =
+            !run.series.is_empty() || !run.failures.is_empty() || self.plan.traits.kind == Kind::EndsProcess;
         let saved = worth_saving.then(|| save(&self.plan, results)).transpose();
         let reported = if run.series.is_empty() { Ok(()) } else { report(results) };
         run.failures.iter().for_each(|failure| output::error(&report::experiment::failure(failure)));

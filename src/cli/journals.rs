@@ -26,7 +26,9 @@ pub fn find(id: Option<&str>, verb: &str) -> Result<Stored> {
     let Some(id) = id else { return all.pop().with_context(|| format!("there is no experiment to {verb}{hint}")) };
     let place = all.iter().position(|stored| stored.plan.id == id);
     let nearest = did_you_mean(id, all.iter().map(|stored| stored.plan.id.as_str()));
-    Ok(all.swap_remove(place.with_context(|| format!("there is no experiment `{id}`{nearest}; `spectax status` lists them{hint}"))?))
+    Ok(all.swap_remove(
+        place.with_context(|| format!("there is no experiment `{id}`{nearest}; `spectax status` lists them{hint}"))?,
+    ))
 }
 
 /// Whether root may have an experiment that this user cannot see.
@@ -37,7 +39,9 @@ pub fn is_hidden_from_us() -> bool {
 pub fn forget_the_oldest(folder: &Path) {
     let paths = store::journals_in(folder);
     for path in &paths[..paths.len().saturating_sub(MOST_KEPT)] {
-        let is_spent = |stored: Stored| stored.driver.is_none() && stored.plan.traits.kind != Kind::EndsProcess && stored.plan.output.is_file();
+        let is_spent = |stored: Stored| {
+            stored.driver.is_none() && stored.plan.traits.kind != Kind::EndsProcess && stored.plan.output.is_file()
+        };
         if Stored::read(path).is_ok_and(is_spent) {
             let _ = std::fs::remove_file(path);
         }

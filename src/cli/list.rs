@@ -57,7 +57,9 @@ impl Answer for Listing {
             for (lack, entry) in group.iter().filter_map(|entry| Some((entry.lacks.as_deref()?, entry))) {
                 lacking.entry(lack).or_default().push(&entry.name);
             }
-            document.bullets(lacking.iter().map(|(lack, names)| format!("For {}, this machine lacks {lack}", some_of(names))));
+            document.bullets(
+                lacking.iter().map(|(lack, names)| format!("For {}, this machine lacks {lack}", some_of(names))),
+            );
         }
         document
     }
@@ -67,7 +69,11 @@ impl Answer for Listing {
     }
 
     fn csv(&self) -> Result<String> {
-        let line = |entry: &Entry| [&entry.name, entry.group, &entry.description, entry.lacks.as_deref().unwrap_or_default()].map(Into::into).to_vec();
+        let line = |entry: &Entry| {
+            [&entry.name, entry.group, &entry.description, entry.lacks.as_deref().unwrap_or_default()]
+                .map(Into::into)
+                .to_vec()
+        };
         csv_text::write(&["name", "group", "description", "lacks"], self.benchmarks.iter().map(line))
     }
 }

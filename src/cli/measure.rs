@@ -30,7 +30,9 @@ const CONTROL: &str = "empty/raw";
 
 pub enum Subject {
     /// The machine as it stands.
-    AsItStands { label: Option<String> },
+    AsItStands {
+        label: Option<String>,
+    },
     Conditions(Vec<Condition>),
     /// Each active mitigation in turn.
     Ladder,
@@ -77,7 +79,10 @@ impl Measurement<'_> {
         let output = self.results_path(&id, started)?;
 
         let guardian = start_guardian()?;
-        let mut rig = rig::open(&choice, Brief { id: &id, benchmarks: &benchmarks, profile_hz: self.profile_hz, guardian: &guardian })?;
+        let mut rig = rig::open(
+            &choice,
+            Brief { id: &id, benchmarks: &benchmarks, profile_hz: self.profile_hz, guardian: &guardian },
+        )?;
         let (mut label, mut ladder, mut steps) = (None, None, Vec::new());
         let conditions = match self.subject {
             Subject::AsItStands { label: given } => {
@@ -104,7 +109,10 @@ impl Measurement<'_> {
             notes.extend(workload::machine_wide_warning(&benchmarks));
         }
         if traits.boots && self.flags.precision.is_some() {
-            notes.push(Warning::new("fixed-boots", "--precision has no effect here: the number of boots is fixed beforehand, by --replicates"));
+            notes.push(Warning::new(
+                "fixed-boots",
+                "--precision has no effect here: the number of boots is fixed beforehand, by --replicates",
+            ));
         }
         let mut plan = Plan {
             id,
@@ -149,7 +157,10 @@ impl Measurement<'_> {
         };
         file::check_writable(path, if self.flags.force { IfExists::Replace } else { IfExists::Refuse })?;
         let path = std::path::absolute(path)?;
-        anyhow::ensure!(self.output.html.as_ref().and_then(|page| std::path::absolute(page).ok()).as_ref() != Some(&path), "-o and --html name the same file: give each its own");
+        anyhow::ensure!(
+            self.output.html.as_ref().and_then(|page| std::path::absolute(page).ok()).as_ref() != Some(&path),
+            "-o and --html name the same file: give each its own"
+        );
         Ok(path)
     }
 }
@@ -163,7 +174,8 @@ impl Prepared {
         super::journals::forget_the_oldest(&folder);
         let journal = JournalFile::create(&folder, &self.plan)?;
         output::note(&report::experiment::intention(&self.plan));
-        Conductor { plan: self.plan, journal, rig: self.rig, guardian: self.guardian, began: self.began }.conduct(report)
+        Conductor { plan: self.plan, journal, rig: self.rig, guardian: self.guardian, began: self.began }
+            .conduct(report)
     }
 }
 

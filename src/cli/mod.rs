@@ -4,29 +4,30 @@ mod ab;
 mod abort;
 mod answers;
 mod attribute;
-mod conduct;
-mod journals;
-mod measure;
-mod measure_flags;
-mod preview;
-mod progress;
-mod rig_flags;
-mod values;
 mod compare;
+mod conduct;
 mod estimate;
 mod fleet;
 mod import_flags;
 mod inspect;
 mod internal;
+mod journals;
 mod list;
+mod measure;
+mod measure_flags;
 mod output;
+mod preview;
 mod price;
 mod profile;
+mod progress;
+mod quick;
 mod reboot_flags;
 mod resume;
+mod rig_flags;
 mod run;
 mod show;
 mod status;
+mod values;
 mod vm_flags;
 mod workload_flags;
 
@@ -38,12 +39,25 @@ use clap::{Parser, Subcommand};
 use crate::sys::interrupt;
 use crate::worker::Fault;
 
+const EXAMPLES: &str = "\
+Examples:
+  spectax                                    the quick answer for this machine; no root, no set-up
+  spectax -- gzip -c FILE                    the same for your own command
+  spectax attribute --on vm -- ./my-job      what each always-on mitigation costs it, in guests
+  spectax compare before.json after.json     what an update changed
+
+Exit status: 0 done; 1 --fail-above was exceeded; 2 bad usage or input; 3 a benchmark failed, a
+condition did not take effect, or --fail-above could not judge.";
+
 /// What do CPU vulnerability mitigations cost my workload on my machine, and which one is to blame?
 #[derive(Debug, Parser)]
-#[command(name = "spectax", version, args_conflicts_with_subcommands = true, max_term_width = 100)]
+#[command(name = "spectax", version, args_conflicts_with_subcommands = true, max_term_width = 100, after_help = EXAMPLES)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,
+
+    #[command(flatten)]
+    quick: quick::Args,
 }
 
 #[derive(Debug, Subcommand)]
@@ -97,7 +111,11 @@ impl Exit {
 
     /// A fault of a worker or a guest is not the user's input.
     fn after(error: &anyhow::Error) -> Self {
-        if error.is::<Fault>() { Self::interrupted() } else { interrupt::requested().map_or(Self::BadInput, Self::Signalled) }
+        if error.is::<Fault>() {
+            Self::interrupted()
+        } else {
+            interrupt::requested().map_or(Self::BadInput, Self::Signalled)
+        }
     }
 }
 
@@ -132,7 +150,7 @@ fn arguments() -> Vec<String> {
 }
 
 fn dispatch(cli: Cli) -> Result<Exit> {
-    let Some(command) = cli.command else { anyhow::bail!("name a command") };
+    let Some(command) = cli.command else { return quick::run(cli.quick) };
     match command {
         Command::Inspect(args) => inspect::run(args),
         Command::List(args) => list::run(args),

@@ -10,7 +10,9 @@ use serde::Serialize;
 
 use crate::model::warning::Warning;
 use crate::report::document::{Document, WIDTH, wrap};
+use crate::report::html;
 use crate::report::text::printable;
+use crate::sys::file::{self, IfExists};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -48,7 +50,7 @@ pub trait Answer {
 
     /// The web page. Answers with no charts of their own are their document.
     fn html(&self) -> Result<String> {
-        anyhow::bail!("--html is not available")
+        html::document(self.title(), &self.document(), self.warnings())
     }
 
     fn warnings(&self) -> &[Warning] {
@@ -59,9 +61,7 @@ pub trait Answer {
 impl OutputArgs {
     /// Finds an unwritable `--html` path before any time is spent.
     pub fn check(&self) -> Result<()> {
-        self.html
-            .as_deref()
-            .map_or(Ok(()), |path| crate::sys::file::check_writable(path, crate::sys::file::IfExists::Replace))
+        self.html.as_deref().map_or(Ok(()), |path| file::check_writable(path, IfExists::Replace))
     }
 
     pub fn deliver(&self, answer: &impl Answer) -> Result<()> {
@@ -73,7 +73,7 @@ impl OutputArgs {
         }?;
         answer.warnings().iter().for_each(|warning| warn(&warning.message));
         if let Some(path) = &self.html {
-            crate::sys::file::write_atomically(path, answer.html()?.as_bytes(), crate::sys::file::IfExists::Replace)?;
+            file::write_atomically(path, answer.html()?.as_bytes(), IfExists::Replace)?;
             note(&format!("Report written to {}", path.display()));
         }
         Ok(())

@@ -41,8 +41,14 @@ pub fn announce(prepared: &Prepared, agreed: bool) -> Result<()> {
     if agreed {
         return Ok(());
     }
-    ensure!(std::io::stdin().is_terminal(), "this would reboot the machine: pass --yes to agree, or --dry-run only to see the plan");
-    output::print(std::io::stderr(), &format!("This machine will now reboot, again and again. Type `{CONSENT}` to agree: "))?;
+    ensure!(
+        std::io::stdin().is_terminal(),
+        "this would reboot the machine: pass --yes to agree, or --dry-run only to see the plan"
+    );
+    output::print(
+        std::io::stderr(),
+        &format!("This machine will now reboot, again and again. Type `{CONSENT}` to agree: "),
+    )?;
     match std::io::stdin().lock().lines().next() {
         Some(Ok(answer)) if answer.trim() == CONSENT && crate::sys::interrupt::requested().is_none() => Ok(()),
         _ => bail!("not confirmed, so nothing was changed"),
@@ -92,7 +98,10 @@ impl Answer for Preview<'_> {
             return attribution::plan_csv(&self.prepared.steps);
         }
         let conditions = self.prepared.plan.conditions.iter();
-        csv_text::write(&["condition", "parameters"], conditions.map(|condition| vec![condition.name.as_str().into(), condition.words.join(" ").as_str().into()]))
+        csv_text::write(
+            &["condition", "parameters"],
+            conditions.map(|condition| vec![condition.name.as_str().into(), condition.words.join(" ").as_str().into()]),
+        )
     }
 
     fn warnings(&self) -> &[Warning] {

@@ -14,8 +14,12 @@ pub struct ProgressLine(ProgressBar);
 
 impl ProgressLine {
     pub fn new() -> Self {
-        let style = ProgressStyle::with_template("{bar:24} {wide_msg}").unwrap_or_else(|_| ProgressStyle::default_bar());
-        Self(ProgressBar::with_draw_target(Some(STEPS), ProgressDrawTarget::stderr_with_hz(DRAWS_A_SECOND)).with_style(style))
+        let style =
+            ProgressStyle::with_template("{bar:24} {wide_msg}").unwrap_or_else(|_| ProgressStyle::default_bar());
+        Self(
+            ProgressBar::with_draw_target(Some(STEPS), ProgressDrawTarget::stderr_with_hz(DRAWS_A_SECOND))
+                .with_style(style),
+        )
     }
 
     pub fn show(&mut self, progress: &Progress) {
@@ -25,7 +29,11 @@ impl ProgressLine {
         let doing = if progress.booting { "booting".to_owned() } else { printable(progress.benchmark) };
         let done = progress.elapsed / (progress.elapsed + progress.seconds_left);
         self.0.update(|state| state.set_pos((done * STEPS as f64) as u64));
-        self.0.set_message(format!("up to {} left: {doing}, replicate {}", duration(progress.seconds_left.ceil()), progress.replicate));
+        self.0.set_message(format!(
+            "up to {} left: {doing}, replicate {}",
+            duration(progress.seconds_left.ceil()),
+            progress.replicate
+        ));
     }
 }
 

@@ -43,7 +43,9 @@ pub struct RigFlags {
 
 impl RigFlags {
     pub fn choice(&self) -> Result<RigChoice> {
-        for (flag, rig, name) in [(self.vm.first_given(), On::Vm, "vm"), (self.reboot.first_given(), On::Reboot, "reboot")] {
+        for (flag, rig, name) in
+            [(self.vm.first_given(), On::Vm, "vm"), (self.reboot.first_given(), On::Reboot, "reboot")]
+        {
             if let Some(flag) = flag.filter(|_| self.on != rig) {
                 bail!("{flag} belongs to the {name} rig: add --on {name}, or leave it out");
             }

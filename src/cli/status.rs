@@ -70,10 +70,19 @@ impl Answer for Status {
         let mut document = Document::default();
         for experiment in &self.experiments {
             document.heading(format!("{}: {}", experiment.id, experiment.state));
-            let boots = experiment.boots.map(|[begun, most]| format!(", in boot {begun} of {most}")).unwrap_or_default();
+            let boots =
+                experiment.boots.map(|[begun, most]| format!(", in boot {begun} of {most}")).unwrap_or_default();
             let progress = format!("{} replicates finished{boots}", experiment.replicates);
-            let lines = [("command", &experiment.command), ("started", &experiment.started), ("progress", &progress), ("results", &experiment.output)];
-            document.table(vec![Column::words(""); 2], lines.map(|(name, value)| vec![Tone::Quiet.of(name), value.into()]).to_vec());
+            let lines = [
+                ("command", &experiment.command),
+                ("started", &experiment.started),
+                ("progress", &progress),
+                ("results", &experiment.output),
+            ];
+            document.table(
+                vec![Column::words(""); 2],
+                lines.map(|(name, value)| vec![Tone::Quiet.of(name), value.into()]).to_vec(),
+            );
         }
         document.paragraph(if self.experiments.is_empty() {
             "No experiment is under way or interrupted."
@@ -88,7 +97,9 @@ impl Answer for Status {
     }
 
     fn csv(&self) -> Result<String> {
-        let line = |one: &Experiment| [&one.id, &one.rig, one.state, &one.command, &one.started, &one.output].map(Into::into).to_vec();
+        let line = |one: &Experiment| {
+            [&one.id, &one.rig, one.state, &one.command, &one.started, &one.output].map(Into::into).to_vec()
+        };
         csv_text::write(&["id", "rig", "state", "command", "started", "output"], self.experiments.iter().map(line))
     }
 }

@@ -8,11 +8,16 @@ use crate::sys::affinity;
 /// `5%` or `5`, in per cent.
 pub fn percent(text: &str) -> Result<f64, String> {
     let number = text.trim().trim_end_matches('%').trim_end().parse::<f64>().ok();
-    number.filter(|number| number.is_finite() && *number >= 0.0).ok_or_else(|| "write a percentage, such as 2%".to_owned())
+    number
+        .filter(|number| number.is_finite() && *number >= 0.0)
+        .ok_or_else(|| "write a percentage, such as 2%".to_owned())
 }
 
 pub fn positive_percent(text: &str) -> Result<f64, String> {
-    percent(text).ok().filter(|number| *number > 0.0).ok_or_else(|| "write a percentage above zero, such as 1%".to_owned())
+    percent(text)
+        .ok()
+        .filter(|number| *number > 0.0)
+        .ok_or_else(|| "write a percentage above zero, such as 1%".to_owned())
 }
 
 pub fn duration(text: &str) -> Result<Duration, String> {
@@ -25,7 +30,9 @@ pub fn pin(text: &str) -> Result<Pin, String> {
     if text == "none" {
         return Ok(Pin::Anywhere);
     }
-    affinity::parse_list(text).map(Pin::Cpus).ok_or_else(|| "write `none`, or CPU numbers such as 3 or 0,2-3".to_owned())
+    affinity::parse_list(text)
+        .map(Pin::Cpus)
+        .ok_or_else(|| "write `none`, or CPU numbers such as 3 or 0,2-3".to_owned())
 }
 
 #[cfg(test)]
@@ -34,8 +41,13 @@ mod tests {
 
     #[test]
     fn good_values_are_read_and_bad_ones_refused() {
-        assert_eq!((percent("2.5%"), percent("0"), duration("1.5s")), (Ok(2.5), Ok(0.0), Ok(Duration::from_millis(1500))));
+        assert_eq!(
+            (percent("2.5%"), percent("0"), duration("1.5s")),
+            (Ok(2.5), Ok(0.0), Ok(Duration::from_millis(1500)))
+        );
         assert!(["-1%", "NaN", "inf", ""].iter().all(|bad| percent(bad).is_err()));
-        assert!(positive_percent("0%").is_err() && duration("60").is_err() && duration("0s").is_err() && pin("x").is_err());
+        assert!(
+            positive_percent("0%").is_err() && duration("60").is_err() && duration("0s").is_err() && pin("x").is_err()
+        );
     }
 }

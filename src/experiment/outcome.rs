@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::journal::{Entry, Event, Taken};
 use super::plan::Plan;
 use super::tally::Tally;
-use crate::model::attachment::Attachment;
+use crate::model::attachment::{self, Attachment};
 use crate::model::benchmark::Pin;
 use crate::model::results::{ConditionRecord, ExperimentRecord, Failure, Results, Run, Sample, Series, Stop};
 use crate::model::warning;
@@ -18,6 +18,7 @@ pub fn results(plan: &Plan, entries: &[Entry], stop: Stop) -> Results {
     gathering.note_what_is_missing(stop);
     let Gathering { mut run, series, boots, .. } = gathering;
     run.series = series.into_values().collect();
+    run.attachments = attachment::merged(run.attachments);
     run.warnings = warning::distinct(run.warnings);
     run.experiment = Some(ExperimentRecord {
         spectax_version: env!("CARGO_PKG_VERSION").to_owned(),

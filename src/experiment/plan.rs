@@ -42,7 +42,7 @@ pub struct Plan {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stopping {
     pub goal: Goal,
-    /// Replicates to take before stopping on precision, or at a limit that stretches.
+    /// The replicates that a stretching limit leaves room for.
     pub least: u32,
     pub limit: TimeLimit,
 }

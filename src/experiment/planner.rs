@@ -2,7 +2,7 @@
 
 use super::journal::Departure;
 use super::order;
-use super::plan::{Goal, Plan, TimeLimit};
+use super::plan::{Goal, LEAST_PAIRS, Plan, TimeLimit};
 use super::tally::{BenchmarkTally, Tally};
 use crate::model::results::{Stop, is_control};
 use crate::rig::Kind;
@@ -132,9 +132,7 @@ impl Stage<'_> {
             && match self.plan.stopping.goal {
                 Goal::Replicates(count) => replicates < count,
                 Goal::Precision(goal) => {
-                    replicates < self.plan.stopping.least
-                        || self.is_mid_block(benchmark)
-                        || !self.is_precise(benchmark, goal)
+                    replicates < LEAST_PAIRS || self.is_mid_block(benchmark) || !self.is_precise(benchmark, goal)
                 }
             }
     }

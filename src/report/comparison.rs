@@ -34,7 +34,8 @@ pub fn tables(comparison: &Comparison) -> Document {
         section(&mut document, summary, &rows, several_systems, comparison.threshold_pct);
     }
     document.bullets(remedies(comparison));
-    for differences in comparison.differences.chunk_by(|a, b| (&a.system, &a.conditions) == (&b.system, &b.conditions)) {
+    for differences in comparison.differences.chunk_by(|a, b| (&a.system, &a.conditions) == (&b.system, &b.conditions))
+    {
         what_else_changed(&mut document, differences, several_systems);
     }
     document
@@ -43,14 +44,24 @@ pub fn tables(comparison: &Comparison) -> Document {
 /// The answer in a sentence or two.
 pub fn headline(comparison: &Comparison) -> Vec<String> {
     let main: Vec<&Row> = comparison.rows.iter().filter(|row| row.main).collect();
-    let rows: Vec<&Row> = if main.iter().all(|row| row.is_control()) { main } else { main.into_iter().filter(|row| !row.is_control()).collect() };
-    let Some(lead) = rows.iter().max_by(|a, b| (a.moved(), a.movement()).partial_cmp(&(b.moved(), b.movement())).unwrap_or(std::cmp::Ordering::Equal)) else {
+    let rows: Vec<&Row> = if main.iter().all(|row| row.is_control()) {
+        main
+    } else {
+        main.into_iter().filter(|row| !row.is_control()).collect()
+    };
+    let Some(lead) = rows.iter().max_by(|a, b| {
+        (a.moved(), a.movement()).partial_cmp(&(b.moved(), b.movement())).unwrap_or(std::cmp::Ordering::Equal)
+    }) else {
         return vec!["The sides have no benchmark in common.".to_owned()];
     };
     let (baseline, candidate) = (&lead.baseline.condition, &lead.candidate.condition);
     let several_systems = rows.iter().any(|row| row.system != lead.system);
-    let place = lead.system.as_ref().filter(|_| several_systems).map(|system| format!(" on {system}")).unwrap_or_default();
-    let subject = format!("{}{place}", if lead.benchmark == crate::model::benchmark::COMMAND { "the command" } else { &lead.benchmark });
+    let place =
+        lead.system.as_ref().filter(|_| several_systems).map(|system| format!(" on {system}")).unwrap_or_default();
+    let subject = format!(
+        "{}{place}",
+        if lead.benchmark == crate::model::benchmark::COMMAND { "the command" } else { &lead.benchmark }
+    );
     let qualifier = match (lead.cost_ci_pct, lead.basis) {
         (Some(interval), Basis::Measured) => format!("95% interval {}", percent_range(interval)),
         (Some(interval), basis) => format!("{}; 95% interval {}", basis.word(), percent_range(interval)),
@@ -63,21 +74,28 @@ pub fn headline(comparison: &Comparison) -> Vec<String> {
         return vec![match lead.verdict {
             Verdict::Slower => format!("Against {baseline}, {candidate} costs {subject} {cost}."),
             Verdict::Faster => format!("Against {baseline}, {candidate} makes {subject} faster: a cost of {cost}."),
-            Verdict::Same => format!("Against {baseline}, {candidate} leaves {subject} the same within {threshold}%: {cost}."),
+            Verdict::Same => {
+                format!("Against {baseline}, {candidate} leaves {subject} the same within {threshold}%: {cost}.")
+            }
             Verdict::Inconclusive => format!("Inconclusive: against {baseline}, {candidate} costs {subject} {cost}."),
             Verdict::Unreplicated => format!("Unreplicated: against {baseline}, {candidate} costs {subject} {cost}."),
         }];
     }
     let mut sentences = vec![format!("Of {}: {}.", count(rows.len(), "comparison"), verdict_counts(&rows))];
     if rows.iter().any(|row| row.verdict != Verdict::Same) {
-        let what = if lead.moved() { "The largest change" } else { "The largest difference, which is not established," };
+        let what =
+            if lead.moved() { "The largest change" } else { "The largest difference, which is not established," };
         sentences.push(format!("{what} is in {subject}, where {candidate} costs {cost} against {baseline}."));
     }
     sentences
 }
 
 fn by_candidate(comparison: &Comparison) -> Vec<(&Summary, Vec<Rows<'_>>)> {
-    let mut groups: IndexMap<_, (&Summary, Vec<Rows>)> = comparison.summary.iter().map(|summary| ((&summary.system, &summary.candidate), (summary, Vec::new()))).collect();
+    let mut groups: IndexMap<_, (&Summary, Vec<Rows>)> = comparison
+        .summary
+        .iter()
+        .map(|summary| ((&summary.system, &summary.candidate), (summary, Vec::new())))
+        .collect();
     for row in &comparison.rows {
         if let Some((_, benchmarks)) = groups.get_mut(&(&row.system, &row.candidate.condition)) {
             match benchmarks.last_mut() {
@@ -91,7 +109,11 @@ fn by_candidate(comparison: &Comparison) -> Vec<(&Summary, Vec<Rows<'_>>)> {
 
 fn section(document: &mut Document, summary: &Summary, benchmarks: &[Rows], several_systems: bool, threshold_pct: f64) {
     let is_long = benchmarks.len() > LONG_TABLE;
-    let leads = |row: &Row| row.moved() || (row.cost_ci_pct.is_none() || is_long) && row.cost_pct.is_some_and(|cost| cost.abs() >= NOTABLE_PCT.max(threshold_pct));
+    let leads = |row: &Row| {
+        row.moved()
+            || (row.cost_ci_pct.is_none() || is_long)
+                && row.cost_pct.is_some_and(|cost| cost.abs() >= NOTABLE_PCT.max(threshold_pct))
+    };
     let (mut shown, mut rest): (Vec<&Rows>, Vec<&Rows>) = benchmarks.iter().partition(|rows| leads(rows[0]));
     shown.sort_by(|a, b| b[0].moved().cmp(&a[0].moved()).then(b[0].movement().total_cmp(&a[0].movement())));
     if is_long {
@@ -103,7 +125,8 @@ fn section(document: &mut Document, summary: &Summary, benchmarks: &[Rows], seve
     let mut bases: Vec<&str> = benchmarks.iter().map(|rows| rows[0].basis.word()).collect();
     bases.sort_unstable();
     bases.dedup();
-    let system = summary.system.as_ref().filter(|_| several_systems).map(|system| format!("{system}: ")).unwrap_or_default();
+    let system =
+        summary.system.as_ref().filter(|_| several_systems).map(|system| format!("{system}: ")).unwrap_or_default();
     document.heading(format!("{system}{} against {} ({})", summary.candidate, summary.baseline, bases.join(" and ")));
     let rows: Vec<&Row> = shown.iter().flat_map(|rows| if is_long { &rows[..1] } else { &rows[..] }).copied().collect();
     table(document, summary, &rows, bases.len() > 1);
@@ -124,7 +147,8 @@ fn section(document: &mut Document, summary: &Summary, benchmarks: &[Rows], seve
 fn table(document: &mut Document, summary: &Summary, rows: &[&Row], mixed_bases: bool) {
     const LONGEST_TITLE: usize = 14;
     let names = [summary.baseline.as_str(), &summary.candidate];
-    let [baseline, candidate] = if names.iter().all(|name| name.len() <= LONGEST_TITLE) { names } else { ["baseline", "candidate"] };
+    let [baseline, candidate] =
+        if names.iter().all(|name| name.len() <= LONGEST_TITLE) { names } else { ["baseline", "candidate"] };
     // For a time, the change is the cost.
     let has_rates = rows.iter().any(|row| row.better == Better::Higher);
     let has_intervals = rows.iter().any(|row| row.cost_ci_pct.is_some());
@@ -180,13 +204,26 @@ fn verdict(row: &Row) -> Text {
 fn verdict_counts(rows: &[&Row]) -> String {
     let verdicts = [Verdict::Slower, Verdict::Faster, Verdict::Same, Verdict::Inconclusive, Verdict::Unreplicated];
     let counts = verdicts.map(|verdict| (rows.iter().filter(|row| row.verdict == verdict).count(), verdict.word()));
-    counts.iter().filter(|(count, _)| *count > 0).map(|(count, word)| format!("{count} {word}")).collect::<Vec<_>>().join(", ")
+    counts
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, word)| format!("{count} {word}"))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 fn the_rest(rows: &[&Row]) -> Option<String> {
     let costs = || rows.iter().filter_map(|row| row.cost_pct);
-    let range = costs().reduce(f64::min).zip(costs().reduce(f64::max)).map(|(low, high)| format!(", with costs from {}", percent_range([low, high])));
-    let sentence = format!("Not shown: {} ({}){}; --format csv lists all.", count(rows.len(), "benchmark"), verdict_counts(rows), range.unwrap_or_default());
+    let range = costs()
+        .reduce(f64::min)
+        .zip(costs().reduce(f64::max))
+        .map(|(low, high)| format!(", with costs from {}", percent_range([low, high])));
+    let sentence = format!(
+        "Not shown: {} ({}){}; --format csv lists all.",
+        count(rows.len(), "benchmark"),
+        verdict_counts(rows),
+        range.unwrap_or_default()
+    );
     (!rows.is_empty()).then_some(sentence)
 }
 
@@ -194,18 +231,34 @@ fn the_rest(rows: &[&Row]) -> Option<String> {
 pub fn remedies(comparison: &Comparison) -> Vec<String> {
     let main = || comparison.rows.iter().filter(|row| row.main && !row.is_control());
     let has = |remedy| main().any(|row| row.remedy == Some(remedy));
-    let mut needs: Vec<u64> = main().filter_map(|row| if let Some(Remedy::Replicate { replicates }) = row.remedy { Some(replicates) } else { None }).collect();
+    let mut needs: Vec<u64> = main()
+        .filter_map(|row| if let Some(Remedy::Replicate { replicates }) = row.remedy { Some(replicates) } else { None })
+        .collect();
     needs.sort_unstable();
     let more = needs.get(needs.len() / 2).map(|need| {
-        let (need, which) = (number::plain(*need as f64), if needs.len() == 1 { "the inconclusive row" } else { "half of the inconclusive rows" });
+        let (need, which) = (
+            number::plain(*need as f64),
+            if needs.len() == 1 { "the inconclusive row" } else { "half of the inconclusive rows" },
+        );
         format!("About {} replicates a side should settle {which}.", need.split('.').next().unwrap_or_default())
     });
     let others = [
-        (has(Remedy::Interleave), "To settle what drift leaves inconclusive, use `spectax ab`, or several runs a side."),
-        (has(Remedy::RaiseThreshold), "A cost that lies right at the threshold stays inconclusive: read its interval, or move --threshold."),
-        (main().any(|row| row.verdict == Verdict::Unreplicated), "One replicate gives no interval, so noise cannot be told from a cost: repeat the measurement."),
+        (
+            has(Remedy::Interleave),
+            "To settle what drift leaves inconclusive, use `spectax ab`, or several runs a side.",
+        ),
+        (
+            has(Remedy::RaiseThreshold),
+            "A cost that lies right at the threshold stays inconclusive: read its interval, or move --threshold.",
+        ),
+        (
+            main().any(|row| row.verdict == Verdict::Unreplicated),
+            "One replicate gives no interval, so noise cannot be told from a cost: repeat the measurement.",
+        ),
     ];
-    more.into_iter().chain(others.into_iter().filter(|(applies, _)| *applies).map(|(_, advice)| advice.to_owned())).collect()
+    more.into_iter()
+        .chain(others.into_iter().filter(|(applies, _)| *applies).map(|(_, advice)| advice.to_owned()))
+        .collect()
 }
 
 fn what_else_changed(document: &mut Document, differences: &[Difference], several_systems: bool) {
@@ -213,18 +266,43 @@ fn what_else_changed(document: &mut Document, differences: &[Difference], severa
     let place = system.as_ref().filter(|_| several_systems).map(|system| format!(" on {system}")).unwrap_or_default();
     document.heading(format!("What else changed{place}"));
     let value = |value: &Option<String>| value.as_deref().unwrap_or("(absent)").into();
-    let rows = differences.iter().map(|difference| vec![difference.name.as_str().into(), value(&difference.baseline), value(&difference.candidate)]);
+    let rows = differences.iter().map(|difference| {
+        vec![difference.name.as_str().into(), value(&difference.baseline), value(&difference.candidate)]
+    });
     document.table(vec![Column::words(""), Column::words(baseline), Column::words(candidate)], rows.collect());
 }
 
 pub fn csv(comparison: &Comparison) -> Result<String> {
     let header = [
-        "system", "benchmark", "metric", "unit", "basis", "baseline", "baseline_mean", "baseline_median", "baseline_n", "candidate", "candidate_mean", "candidate_median", "candidate_n", "change_pct", "cost_pct", "cost_low_pct", "cost_high_pct", "verdict",
+        "system",
+        "benchmark",
+        "metric",
+        "unit",
+        "basis",
+        "baseline",
+        "baseline_mean",
+        "baseline_median",
+        "baseline_n",
+        "candidate",
+        "candidate_mean",
+        "candidate_median",
+        "candidate_n",
+        "change_pct",
+        "cost_pct",
+        "cost_low_pct",
+        "cost_high_pct",
+        "verdict",
     ];
     let line = |row: &Row| {
-        let names = [row.system.as_deref().unwrap_or_default(), &row.benchmark, &row.metric, &row.unit, row.basis.word()].map(Into::into);
-        let sides = [&row.baseline, &row.candidate].into_iter().flat_map(|side| [side.condition.as_str().into(), side.mean.into(), side.median.into(), (side.n as f64).into()]);
-        let figures = [row.change_pct, row.cost_pct, row.cost_ci_pct.map(|ends| ends[0]), row.cost_ci_pct.map(|ends| ends[1])].map(Into::into);
+        let names =
+            [row.system.as_deref().unwrap_or_default(), &row.benchmark, &row.metric, &row.unit, row.basis.word()]
+                .map(Into::into);
+        let sides = [&row.baseline, &row.candidate].into_iter().flat_map(|side| {
+            [side.condition.as_str().into(), side.mean.into(), side.median.into(), (side.n as f64).into()]
+        });
+        let figures =
+            [row.change_pct, row.cost_pct, row.cost_ci_pct.map(|ends| ends[0]), row.cost_ci_pct.map(|ends| ends[1])]
+                .map(Into::into);
         names.into_iter().chain(sides).chain(figures).chain([row.verdict.word().into()]).collect()
     };
     csv_text::write(&header, comparison.rows.iter().map(line))

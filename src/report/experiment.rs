@@ -6,8 +6,8 @@ use super::document::{Column, Document, Tone};
 use super::number::duration;
 use super::text::count;
 use crate::experiment::plan::{Goal, Plan, TimeLimit};
-use crate::model::mitigation::switch::{self, Subject};
 use crate::model::mitigation::Family;
+use crate::model::mitigation::switch::{self, Subject};
 use crate::model::results::{Failure, Run, Stop};
 
 /// One line for the start of an experiment.
@@ -22,15 +22,26 @@ pub fn intention(plan: &Plan) -> String {
 pub fn plan(plan: &Plan) -> Document {
     let conditions = plan.conditions.iter().map(|condition| condition.name.as_str()).collect::<Vec<_>>().join(", ");
     let benchmarks = plan.benchmarks.iter().map(|benchmark| benchmark.name()).collect::<Vec<_>>().join(", ");
-    let mut lines = vec![("rig", plan.traits.name.clone()), ("conditions", conditions), ("benchmarks", benchmarks), ("replicates", goal(plan))];
+    let mut lines = vec![
+        ("rig", plan.traits.name.clone()),
+        ("conditions", conditions),
+        ("benchmarks", benchmarks),
+        ("replicates", goal(plan)),
+    ];
     if plan.traits.boots {
         lines.push(("boots", format!("{}{}", if plan.ladder.is_some() { "at most " } else { "" }, plan.most_boots())));
-        lines.push(("likely duration", format!("{}, more if a run of a benchmark takes over a second", duration(plan.likely_seconds()))));
+        lines.push((
+            "likely duration",
+            format!("{}, more if a run of a benchmark takes over a second", duration(plan.likely_seconds())),
+        ));
     }
     lines.extend([("time limit", limit(plan)), ("results", plan.output.display().to_string())]);
     let mut document = Document::default();
     document.heading("The plan");
-    document.table(vec![Column::words(""), Column::words("")], lines.into_iter().map(|(name, value)| vec![Tone::Quiet.of(name), value.into()]).collect());
+    document.table(
+        vec![Column::words(""), Column::words("")],
+        lines.into_iter().map(|(name, value)| vec![Tone::Quiet.of(name), value.into()]).collect(),
+    );
     document
 }
 
@@ -45,8 +56,12 @@ fn goal(plan: &Plan) -> String {
 fn limit(plan: &Plan) -> String {
     match plan.stopping.limit {
         TimeLimit::Firm(seconds) => duration(seconds),
-        TimeLimit::Stretching(seconds) if plan.traits.boots => format!("{}, or as long as the boots take", duration(seconds)),
-        TimeLimit::Stretching(seconds) => format!("{}, or as long as {} take", duration(seconds), count(plan.stopping.least as usize, "replicate")),
+        TimeLimit::Stretching(seconds) if plan.traits.boots => {
+            format!("{}, or as long as the boots take", duration(seconds))
+        }
+        TimeLimit::Stretching(seconds) => {
+            format!("{}, or as long as {} take", duration(seconds), count(plan.stopping.least as usize, "replicate"))
+        }
     }
 }
 
@@ -72,11 +87,17 @@ pub fn protections(run: &Run) -> Vec<String> {
         let Some(host) = condition.verified.as_ref() else { continue };
         for word in &condition.words {
             let protects = switch::meanings(word).into_iter().find_map(|meaning| match meaning.subject {
-                Subject::Mitigation(row) if row.family == Family::of(host) => Some(format!("the protection against {}", row.protects)),
+                Subject::Mitigation(row) if row.family == Family::of(host) => {
+                    Some(format!("the protection against {}", row.protects))
+                }
                 _ if word == switch::ALL_OFF => Some("every protection that `spectax inspect` lists".to_owned()),
                 _ => None,
             });
-            lines.extend(protects.filter(|protects| named.insert(protects.clone())).map(|protects| format!("`{word}` switches {protects}.")));
+            lines.extend(
+                protects
+                    .filter(|protects| named.insert(protects.clone()))
+                    .map(|protects| format!("`{word}` switches {protects}.")),
+            );
         }
     }
     lines

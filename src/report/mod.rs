@@ -1,15 +1,16 @@
 //! Turns an analysis into text. Computes no statistics and prints nothing.
 
 pub mod attribution;
+pub mod comparison;
 pub mod document;
 pub mod estimate;
+pub mod experiment;
 pub mod fleet;
 pub mod html;
 pub mod inspect;
 pub mod number;
+pub mod overview;
 pub mod price;
 pub mod profile;
+pub mod quick;
 pub mod text;
-pub mod comparison;
-pub mod experiment;
-pub mod overview;

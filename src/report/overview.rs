@@ -17,8 +17,15 @@ pub fn document(overview: &Overview) -> Document {
         document.heading(format!("{condition}{place} ({})", basis.word()));
         let mut columns = vec![Column::words("benchmark"), Column::words("metric")];
         columns.extend(["mean", "95% interval", "median", "n", "outliers"].map(Column::numbers));
-        let follows_its_main = |place: usize| place > 0 && series[place - 1].benchmark == series[place].benchmark && series[place - 1].metric != series[place].metric;
-        document.table(columns, series.iter().enumerate().map(|(place, one)| cells(one, follows_its_main(place))).collect());
+        let follows_its_main = |place: usize| {
+            place > 0
+                && series[place - 1].benchmark == series[place].benchmark
+                && series[place - 1].metric != series[place].metric
+        };
+        document.table(
+            columns,
+            series.iter().enumerate().map(|(place, one)| cells(one, follows_its_main(place))).collect(),
+        );
     }
     document
 }

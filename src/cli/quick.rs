@@ -1,0 +1,180 @@
+//! `spectax` and `spectax -- CMD`: the quick answer, with no root, no reboot and no set-up.
+
+use std::time::Duration;
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::Exit;
+use super::answers::ThresholdFlag;
+use super::estimate::{self, Estimated};
+use super::measure::{self, Measurement, Subject};
+use super::measure_flags::{CommandFlags, MeasureFlags};
+use super::output::{self, Answer, OutputArgs};
+use super::price::{self, Priced};
+use super::rig_flags::RigFlags;
+use crate::analysis::advice;
+use crate::analysis::comparison::{self, Comparison};
+use crate::analysis::overview::{self, Overview};
+use crate::bench::probe;
+use crate::experiment::plan::TimeLimit;
+use crate::formats::samples_csv;
+use crate::host;
+use crate::model::benchmark::{COMMAND, UserCommand};
+use crate::model::condition::{Condition, DEFAULT, INDIRECT_BRANCH_ON};
+use crate::model::host::Host;
+use crate::model::results::Results;
+use crate::model::warning::{self, Warning};
+use crate::report::document::Document;
+use crate::report::inspect;
+use crate::report::quick::{self as page, KERNEL_ENTRIES, Unswitchable};
+use crate::rig::{self, Brief, NotEntered, RigChoice, Visit};
+
+const OPT_INS: [&str; 2] = ["ssbd", INDIRECT_BRANCH_ON];
+const SECONDS_FOR_PROBES: f64 = 3.0;
+const SECONDS_WITH_A_COMMAND: f64 = 9.0;
+/// A slow command gets a rough answer, not a long wait.
+const LEAST_REPLICATES: u32 = 3;
+const TIME_TO_PRICE: Duration = Duration::from_millis(400);
+const TIME_TO_ESTIMATE: Duration = Duration::from_secs(2);
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    command: CommandFlags,
+
+    #[command(flatten)]
+    output: OutputArgs,
+
+    #[command(flatten)]
+    threshold: ThresholdFlag,
+}
+
+struct Quick<'a> {
+    host: &'a Host,
+    results: &'a Results,
+    overview: Overview,
+    /// Absent if this machine has neither opt-in switch.
+    opt_ins: Option<Comparison>,
+    unswitchable: &'a [Unswitchable],
+    prices: Option<Priced>,
+    estimate: Option<Estimated>,
+    next: page::Next,
+    warnings: Vec<Warning>,
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    let command = args.command.user_command()?;
+    let host = host::live();
+    let (conditions, unswitchable) = opt_ins()?;
+    let ready = probe::entries().into_iter().filter(|entry| entry.lacks.is_none()).map(|entry| entry.name);
+    let benchmarks = ready.filter(|name| KERNEL_ENTRIES.iter().any(|(probe, _)| probe == name)).collect();
+    let flags = MeasureFlags { benchmarks, command: args.command.clone(), ..MeasureFlags::default() };
+    let measurement = Measurement {
+        subject: Subject::Conditions(conditions),
+        flags: &flags,
+        rig: &RigFlags::default(),
+        output: &args.output,
+        threshold_pct: args.threshold.pct,
+        profile_hz: None,
+    };
+    let mut prepared = measurement.prepare()?;
+    prepared.plan.stopping.least = LEAST_REPLICATES;
+    prepared.plan.stopping.limit =
+        TimeLimit::Stretching(if command.is_some() { SECONDS_WITH_A_COMMAND } else { SECONDS_FOR_PROBES });
+    prepared.measure(&|results| {
+        args.output.deliver(&Quick::new(&host, results, &unswitchable, command.as_ref(), args.threshold))
+    })
+}
+
+/// The default and each opt-in switch that takes effect here; and why the others do not.
+fn opt_ins() -> Result<(Vec<Condition>, Vec<Unswitchable>)> {
+    let guardian = measure::start_guardian()?;
+    let mut rig =
+        rig::open(&RigChoice::Process, Brief { id: "", benchmarks: &[], profile_hz: None, guardian: &guardian })?;
+    let (mut conditions, mut unswitchable) = (vec![Condition::unchanged(DEFAULT)], Vec::new());
+    for condition in Condition::parse_all(&OPT_INS)? {
+        match rig.enter(Visit { number: 0, conditions: &[&condition], deadline: None }) {
+            Err(NotEntered::Failed(_, fault)) => {
+                unswitchable.push(Unswitchable { condition: condition.name, reason: fault.to_string() })
+            }
+            _ => conditions.push(condition),
+        }
+    }
+    Ok((conditions, unswitchable))
+}
+
+impl<'a> Quick<'a> {
+    fn new(
+        host: &'a Host,
+        results: &'a Results,
+        unswitchable: &'a [Unswitchable],
+        command: Option<&UserCommand>,
+        threshold: ThresholdFlag,
+    ) -> Self {
+        let overview = overview::describe(results);
+        let opt_ins = comparison::compare(results, &threshold.options()).ok();
+        let mut warnings = opt_ins.as_ref().map_or(&overview.warnings, |comparison| &comparison.warnings).clone();
+        let mut skip =
+            |what: &str, error: anyhow::Error| warnings.push(Warning::new("skipped", format!("no {what}: {error:#}")));
+        let goes_on = crate::sys::interrupt::requested().is_none();
+        let prices =
+            goes_on.then(|| price::quick(host, TIME_TO_PRICE).map_err(|error| skip("prices", error)).ok()).flatten();
+        let command_ran =
+            overview.failures.is_empty() && overview.series.iter().any(|series| series.benchmark == COMMAND);
+        let estimate = command.filter(|_| command_ran).zip(prices.as_ref()).and_then(|(command, prices)| {
+            estimate::quick(command, prices, TIME_TO_ESTIMATE).map_err(|error| skip("estimate", error)).ok()
+        });
+        warnings.extend(estimate.iter().flat_map(|estimate| estimate.warnings().to_vec()));
+        let through_cargo = std::env::var_os("CARGO_PKG_NAME").is_some_and(|name| name == env!("CARGO_PKG_NAME"));
+        let next = page::next(host, command, if through_cargo { "cargo run --release --" } else { "spectax" });
+        Self {
+            host,
+            results,
+            overview,
+            opt_ins,
+            unswitchable,
+            prices,
+            estimate,
+            next,
+            warnings: warning::distinct(warnings),
+        }
+    }
+}
+
+impl Answer for Quick<'_> {
+    fn title(&self) -> &str {
+        "What mitigations cost on this machine"
+    }
+
+    fn document(&self) -> Document {
+        let mut document = inspect::brief(self.host);
+        document.append(page::kernel_entries(&self.overview));
+        let briefs = [self.prices.as_ref().map(Priced::brief), self.estimate.as_ref().map(Estimated::brief)];
+        briefs.into_iter().flatten().for_each(|brief| document.append(brief));
+        document.append(page::opt_ins(self.opt_ins.as_ref(), self.unswitchable, &self.results.runs[0]));
+        document.append(self.next.document());
+        document
+    }
+
+    fn json(&self) -> Result<String> {
+        output::json(&json!({
+            "host": inspect::json(self.host, &advice::advise(self.host))?,
+            "series": self.overview.series,
+            "rows": self.opt_ins.as_ref().map_or(&[][..], |comparison| &comparison.rows),
+            "skipped": self.unswitchable,
+            "price": self.prices,
+            "estimate": self.estimate,
+            "next": self.next.command,
+            "warnings": self.warnings,
+        }))
+    }
+
+    fn csv(&self) -> Result<String> {
+        samples_csv::write(self.results)
+    }
+
+    fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+}
