@@ -6,6 +6,8 @@
 
 mod stage;
 
+use std::collections::HashSet;
+
 use serde::Serialize;
 use stage::Stage;
 
@@ -74,6 +76,23 @@ pub fn attribute(results: &Results) -> Vec<Attribution> {
     results.runs.iter().filter_map(attribute_run).collect()
 }
 
+/// Each ladder's first stage alone, everything on against everything off, for a comparison of the total.
+pub fn top_stage(results: &Results) -> Results {
+    let mut results = results.clone();
+    for run in &mut results.runs {
+        let Some(Ladder { all_off, all_on, .. }) = run.experiment.as_ref().and_then(|record| record.ladder.as_ref())
+        else {
+            continue;
+        };
+        let on = run.series.iter().filter(|series| series.condition == *all_on);
+        let blocks: HashSet<_> = on.flat_map(|series| &series.samples).map(|sample| sample.block).collect();
+        run.conditions.retain(|condition| [all_off, all_on].contains(&&condition.name));
+        run.series.retain(|series| [all_off, all_on].contains(&&series.condition));
+        run.series.iter_mut().for_each(|series| series.samples.retain(|sample| blocks.contains(&sample.block)));
+    }
+    results
+}
+
 fn attribute_run(run: &Run) -> Option<Attribution> {
     let experiment = run.experiment.as_ref()?;
     let ladder = experiment.ladder.as_ref()?;
@@ -105,7 +124,7 @@ pub fn steps(ladder: &Ladder, host: &Host) -> Vec<Step> {
 
 /// Each benchmark's main metric, with everything off.
 fn baselines<'a>(run: &'a Run, ladder: &'a Ladder) -> impl Iterator<Item = &'a Series> {
-    let mut seen = std::collections::HashSet::new();
+    let mut seen = HashSet::new();
     let all_off =
         run.series.iter().filter(|series| series.condition == ladder.all_off && !is_control(&series.benchmark));
     all_off.filter(move |series| seen.insert(&series.benchmark))
