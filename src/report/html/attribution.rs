@@ -8,7 +8,6 @@ use crate::analysis::attribution::{Attribution, REMAINDER, Share, Split, attribu
 use crate::model::results::Results;
 use crate::report::document::Block;
 use crate::report::number::{percent, percent_range};
-use crate::report::text::count;
 
 const OPEN_SYSTEMS: usize = 2;
 const MOST_SYSTEMS: usize = 12;
@@ -26,9 +25,7 @@ pub fn section(results: &Results) -> Option<Section> {
         parts.extend((attributions.len() > 1).then_some(Part::Prose(Block::Heading(system))));
         parts.extend(of_system(attribution));
     }
-    if attributions.len() > MOST_SYSTEMS {
-        parts.push(Part::paragraph(format!("Not shown: {}.", count(attributions.len() - MOST_SYSTEMS, "more system"))));
-    }
+    parts.extend(Part::left_out(attributions.len(), MOST_SYSTEMS, "system"));
     Section::of("attribution", "Cost by mitigation", parts)
 }
 

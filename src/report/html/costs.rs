@@ -1,15 +1,16 @@
 //! Cost per benchmark: a bar and an interval for each main metric, and tables for the rest.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::axis::{Axis, extent};
 use super::chart::{Chart, Group, Lane, Line};
-use super::page::{Part, Section};
-use super::series::long_table;
+use super::page::{MOST_ROWS, Part, Section};
 use super::{dotted, varies};
 use crate::analysis::comparison::{Comparison, Row, Side, Summary, Verdict};
-use crate::model::results::Better;
-use crate::report::document::{Column, Text, Tone};
+use crate::model::results::{Better, Results, Run};
+use crate::report::comparison::remedies;
+use crate::report::document::{Column, Document, Text, Tone};
+use crate::report::experiment::protections;
 use crate::report::number::{UNKNOWN, percent, percent_range, quantity};
 use crate::report::text::count;
 
@@ -30,7 +31,7 @@ struct Naming {
     basis: bool,
 }
 
-pub fn section(comparison: &Comparison) -> Option<Section> {
+pub fn section(comparison: &Comparison, results: &Results) -> Option<Section> {
     let (mut drawn, mut secondary): (Vec<&Row>, Vec<&Row>) = comparison.rows.iter().partition(|row| row.main);
     drawn.first()?;
     let naming = Naming {
@@ -50,7 +51,18 @@ pub fn section(comparison: &Comparison) -> Option<Section> {
     ];
     parts.extend(fold(&format!("The other {}", count(rest.len(), "row")), &rest, &naming));
     parts.extend(fold(&count(secondary.len(), "secondary metric"), &secondary, &naming));
+    parts.extend(Part::all_of(notes(comparison, results)));
     Section::of("costs", "Cost per benchmark", parts)
+}
+
+/// What the cost buys, and what would settle the open verdicts.
+fn notes(comparison: &Comparison, results: &Results) -> Document {
+    // A ladder's own section says what each of its steps buys.
+    let has_no_ladder = |run: &&Run| run.experiment.as_ref().is_none_or(|record| record.ladder.is_none());
+    let bought: IndexSet<String> = results.runs.iter().filter(has_no_ladder).flat_map(protections).collect();
+    let mut document = Document::default();
+    document.bullets(bought.into_iter().chain(remedies(comparison)));
+    document
 }
 
 pub fn movers_first(rows: &mut [&Row]) {
@@ -159,11 +171,6 @@ fn caption(comparison: &Comparison, drawn: &[&Row], folded: usize) -> String {
         (true, &band),
         (any(|row| row.better == Better::Higher), "For a rate or a score, cost is baseline ÷ candidate − 1."),
         (any(Row::is_control), "A control never enters the kernel, and stays out of the mean."),
-        (any(|row| row.verdict == Verdict::Inconclusive), "Inconclusive: the interval is too wide to say."),
-        (
-            any(|row| row.verdict == Verdict::Unreplicated),
-            "Unreplicated: one run gives no interval, so it may be noise.",
-        ),
     ];
     sentences.iter().filter(|(applies, _)| *applies).map(|(_, sentence)| *sentence).collect::<Vec<_>>().join(" ")
 }
@@ -178,7 +185,10 @@ fn fold(what: &str, rows: &[&Row], naming: &Naming) -> Option<Part> {
     let mut columns = vec![Column::words("benchmark")];
     columns.extend(["baseline", "candidate", "cost", "95% interval"].map(Column::numbers));
     columns.extend(["verdict", "basis"].map(Column::words));
-    let table = long_table(columns, rows.iter().map(|row| cells(row, naming)));
+    let mut document = Document::default();
+    document.table(columns, rows.iter().take(MOST_ROWS).map(|row| cells(row, naming)).collect());
+    let mut table = Part::all_of(document);
+    table.extend(Part::left_out(rows.len(), MOST_ROWS, "row"));
     Some(Part::Fold(format!("{what}: {}", tally.join(", ")), table))
 }
 

@@ -68,7 +68,7 @@ pub fn document_with_figures(
 pub fn comparison(comparison: &Comparison, results: &Results, arguments: &[String]) -> Result<String> {
     let measured = series::of_comparison(comparison);
     let sections = [
-        costs::section(comparison),
+        costs::section(comparison, results),
         attribution::section(results),
         runs::section(&measured),
         forms::section(&measured),
@@ -81,7 +81,7 @@ pub fn comparison(comparison: &Comparison, results: &Results, arguments: &[Strin
     let page = Page {
         title: comparison_title(comparison),
         byline: provenance::byline(results),
-        answer: Vec::new(),
+        answer: super::comparison::headline(comparison),
         notices: provenance::notices(bases, &comparison.warnings, &comparison.failures),
         sections: sections.into_iter().flatten().collect(),
     };

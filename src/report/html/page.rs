@@ -12,12 +12,14 @@ use super::plot::Plot;
 use super::{Figure, prose};
 use crate::model::results::Basis;
 use crate::report::document::{Block, Document};
-use crate::report::text::printable;
+use crate::report::text::{count, printable};
 
 /// More panels than this are folded away.
 const OPEN_PANELS: usize = 9;
 /// More panels than this are not drawn, which bounds the size of the page.
 pub const MOST_PANELS: usize = 60;
+/// Likewise for the rows of a folded table.
+pub const MOST_ROWS: usize = 500;
 
 #[derive(Default, Template)]
 #[template(path = "page.html", whitespace = "minimize")]
@@ -102,6 +104,12 @@ impl Part {
 
     pub fn caption(bases: impl IntoIterator<Item = Basis>, text: impl Into<String>) -> Self {
         Self::Caption(bases.into_iter().collect(), text.into())
+    }
+
+    /// Says so if a list was cut short.
+    pub fn left_out(total: usize, shown: usize, noun: &str) -> Option<Self> {
+        let rest = count(total.saturating_sub(shown), &format!("more {noun}"));
+        (total > shown).then(|| Self::paragraph(format!("Not shown: {rest}. `--format json` has no such limit.")))
     }
 
     /// The first panels and their caption, then a fold with as many of the rest as a page can bear.

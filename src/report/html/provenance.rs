@@ -2,13 +2,13 @@
 
 use indexmap::IndexMap;
 
+use super::names;
 use super::page::{Notice, Part, Section};
-use super::{dotted, names};
 use crate::model::benchmark::shell_line;
-use crate::model::results::{Basis, ExperimentRecord, Failure, Results, Stop};
+use crate::model::results::{Basis, ExperimentRecord, Failure, Results, Run};
 use crate::model::warning::Warning;
 use crate::report::document::{Document, Tone};
-use crate::report::number::duration;
+use crate::report::experiment::{ending, failure};
 use crate::report::text::count;
 
 const WARNINGS: &str = "warnings";
@@ -46,47 +46,38 @@ pub fn notices(bases: impl IntoIterator<Item = Basis>, warnings: &[Warning], fai
 }
 
 pub fn warnings(warnings: &[Warning], failures: &[Failure]) -> Option<Section> {
-    let failure = |failure: &Failure| {
-        let what = failure.benchmark.as_ref().map_or("Measuring".to_owned(), |name| format!("`{name}`"));
-        let condition = failure.condition.as_ref().map(|name| format!(" under `{name}`")).unwrap_or_default();
-        format!("{what} failed{condition}: {}", failure.message.replace('\n', " "))
-    };
+    let failure = |one| failure(one).replace('\n', " ");
     let total = failures.len() + warnings.len();
-    let mut messages = failures.iter().map(failure).chain(warnings.iter().map(|warning| capitalised(&warning.message)));
+    let mut messages = failures.iter().map(failure).chain(warnings.iter().map(|warning| warning.message.clone()));
     let (mut open, mut folded) = (Document::default(), Document::default());
     open.bullets(messages.by_ref().take(OPEN_WARNINGS));
     folded.bullets(messages.take(MOST_WARNINGS - OPEN_WARNINGS));
-    if total > MOST_WARNINGS {
-        folded.paragraph(format!("Not shown: {} more. `--format json` gives them all.", total - MOST_WARNINGS));
-    }
+    let mut folded = Part::all_of(folded);
+    folded.extend(Part::left_out(total, MOST_WARNINGS, "warning"));
     let mut parts = Part::all_of(open);
     if total > OPEN_WARNINGS {
-        parts.push(Part::Fold(format!("{} more", total - OPEN_WARNINGS), Part::all_of(folded)));
+        parts.push(Part::Fold(format!("{} more", total - OPEN_WARNINGS), folded));
     }
     Section::of(WARNINGS, "Warnings", parts)
 }
 
-/// Only a plain word gets a capital: a name such as `spectre_v2` must stay as it is.
-fn capitalised(message: &str) -> String {
-    const OPENERS: [&str; 12] = ["a", "an", "the", "there", "this", "these", "no", "only", "one", "some", "in", "with"];
-    match message.split_once(' ') {
-        Some((first, _)) if OPENERS.contains(&first) => message[..1].to_uppercase() + &message[1..],
-        _ => message.to_owned(),
-    }
-}
-
 pub fn reproduction(results: &Results, arguments: &[String]) -> Option<Section> {
-    let mut commands: IndexMap<&[String], Vec<&ExperimentRecord>> = IndexMap::new();
-    for record in results.runs.iter().filter_map(|run| run.experiment.as_ref()) {
-        commands.entry(&record.arguments).or_default().push(record);
+    let mut commands: IndexMap<&[String], Vec<(&Run, &ExperimentRecord)>> = IndexMap::new();
+    for (run, record) in results.runs.iter().filter_map(|run| Some((run, run.experiment.as_ref()?))) {
+        commands.entry(&record.arguments).or_default().push((run, record));
     }
     let mut document = Document::default();
-    for (arguments, records) in commands.iter().take(MOST_COMMANDS) {
+    for (arguments, runs) in commands.iter().take(MOST_COMMANDS) {
+        let (first, record) = runs[0];
+        let how_often = if runs.len() == 1 { "Run".to_owned() } else { format!("Run {} times, first", runs.len()) };
         document.command(command(arguments));
-        document.paragraph(Tone::Quiet.of(match records[..] {
-            [record] => account(record),
-            _ => format!("Run {} times. The first: {}", records.len(), account(records[0])),
-        }));
+        document.paragraph(Tone::Quiet.of(format!(
+            "{how_often} at {} with spectax {}. {} `--seed {}` repeats the order of the runs.",
+            record.started,
+            record.spectax_version,
+            ending(first).unwrap_or_default(),
+            record.seed
+        )));
     }
     if commands.len() > MOST_COMMANDS {
         document.paragraph(format!("The results hold {}.", count(commands.len() - MOST_COMMANDS, "more command")));
@@ -100,22 +91,4 @@ pub fn reproduction(results: &Results, arguments: &[String]) -> Option<Section> 
 
 fn command(arguments: &[String]) -> String {
     format!("spectax {}", shell_line(arguments))
-}
-
-fn account(record: &ExperimentRecord) -> String {
-    let stop = match record.stop {
-        Stop::Precision => "stopped at the precision asked for",
-        Stop::Replicates => "stopped at the planned number of replicates",
-        Stop::TimeLimit => "stopped at the time limit",
-        Stop::Interrupted => "was interrupted",
-        Stop::Failed => "stopped at a failure",
-    };
-    let facts = dotted([
-        Some(format!("spectax {}", record.spectax_version)),
-        Some(record.started.clone()),
-        Some(format!("{} rig", record.rig)),
-        (record.boots > 0).then(|| count(record.boots as usize, "boot")),
-        Some(duration(record.seconds)),
-    ]);
-    format!("{facts}. It {stop}. `--seed {}` repeats the order of the runs.", record.seed)
 }

@@ -3,19 +3,16 @@
 use indexmap::{IndexMap, IndexSet};
 
 use super::costs::movers_first;
-use super::page::{Part, Section};
-use super::{dotted, names, varies};
+use super::names;
+use super::page::{MOST_ROWS, Part, Section};
 use crate::analysis::comparison::{Comparison, Row};
 use crate::analysis::overview::{Described, Overview};
 use crate::model::results::Basis;
 use crate::model::unit;
-use crate::report::document::{Column, Document, Text};
-use crate::report::number::{UNKNOWN, plain, quantity, scale};
+use crate::report::number::{UNKNOWN, quantity};
 use crate::report::text::count;
 
 const OPEN_ROWS: usize = 50;
-/// More rows than this are left to the other formats, which bounds the size of the page.
-const MOST_ROWS: usize = 500;
 
 /// One benchmark's main metric on one system, under every condition.
 pub struct Measured<'a> {
@@ -63,7 +60,7 @@ pub fn of_comparison(comparison: &Comparison) -> Vec<Measured<'_>> {
 pub fn of_overview(overview: &Overview) -> Vec<Measured<'_>> {
     let mut gathered = Gathered::default();
     let mut repeats: IndexMap<_, usize> = IndexMap::new();
-    for series in by_rank(overview).0 {
+    for series in main_series(overview) {
         let Described { condition, benchmark, metric, unit, basis, .. } = series;
         let system = series.system.as_deref();
         let repeat = repeats.entry((system, benchmark, condition)).and_modify(|repeat| *repeat += 1).or_default();
@@ -98,17 +95,19 @@ impl<'a> Gathered<'a> {
     }
 }
 
-/// The series of main metrics, and the others.
-fn by_rank(overview: &Overview) -> (Vec<&Described>, Vec<&Described>) {
+/// A benchmark's main metric is its first.
+fn main_series(overview: &Overview) -> Vec<&Described> {
     let mut main_metrics = IndexMap::new();
-    overview.series.iter().partition(|series| {
+    let mut main = Vec::from_iter(&overview.series);
+    main.retain(|series| {
         let key = (&series.system, &series.condition, &series.benchmark);
         *main_metrics.entry(key).or_insert(&series.metric) == &series.metric
-    })
+    });
+    main
 }
 
 pub fn answer(overview: &Overview) -> String {
-    let (main, _) = by_rank(overview);
+    let main = main_series(overview);
     let what = match main[..] {
         [] => return "Nothing was measured.".to_owned(),
         [only] => format!("`{}` averaged {} over {}", only.benchmark, mean(only), count(only.n, "replicate")),
@@ -123,49 +122,22 @@ pub fn answer(overview: &Overview) -> String {
 }
 
 pub fn section(overview: &Overview) -> Option<Section> {
-    let (mut main, secondary) = by_rank(overview);
-    main.first()?;
-    let name_system = varies(main.iter().map(|series| &series.system));
-    let name_condition = varies(main.iter().map(|series| &series.condition));
-    let cells = |series: &&Described| {
-        let system = series.system.as_ref().filter(|_| name_system);
-        let name = dotted([Some(&series.benchmark), system, name_condition.then_some(&series.condition)]);
-        let median = series.median.map_or(UNKNOWN.to_owned(), |median| quantity(median, &series.unit));
-        let (metric, basis) = (series.metric.clone(), series.basis.word().to_owned());
-        [name, metric, mean(series), interval(series), median, series.n.to_string(), basis].map(Text::from).into()
+    overview.series.first()?;
+    let tables = |series: &[Described]| {
+        let part = Overview { series: series.to_vec(), failures: Vec::new(), warnings: Vec::new() };
+        Part::all_of(crate::report::overview::document(&part))
     };
-    let table = |rows: &[&Described]| {
-        let mut columns = Vec::from(["benchmark", "metric"].map(Column::words));
-        columns.extend(["mean", "95% interval", "median", "n"].map(Column::numbers));
-        columns.push(Column::words("basis"));
-        long_table(columns, rows.iter().map(cells))
-    };
-    let rest = main.split_off(OPEN_ROWS.min(main.len()));
-    let mut parts = table(&main);
+    let (open, rest) = overview.series.split_at(OPEN_ROWS.min(overview.series.len()));
+    let mut parts = tables(open);
     parts.push(Part::caption([], "n counts replicates. An interval holds for this run only: another run will drift."));
-    for (rows, noun) in [(rest, "more row"), (secondary, "secondary metric")] {
-        parts.extend((!rows.is_empty()).then(|| Part::Fold(count(rows.len(), noun), table(&rows))));
+    if !rest.is_empty() {
+        let mut folded = tables(&rest[..rest.len().min(MOST_ROWS)]);
+        folded.extend(Part::left_out(rest.len(), MOST_ROWS, "row"));
+        parts.push(Part::Fold(count(rest.len(), "more row"), folded));
     }
     Section::of("results", "Results", parts)
 }
 
 fn mean(series: &Described) -> String {
     series.mean.map_or(UNKNOWN.to_owned(), |mean| quantity(mean, &series.unit))
-}
-
-fn interval(series: &Described) -> String {
-    let Some((mean, [low, high])) = series.mean.zip(series.mean_ci) else { return UNKNOWN.to_owned() };
-    let (divisor, unit) = scale(mean, &series.unit);
-    format!("{} to {} {unit}", plain(low / divisor), plain(high / divisor))
-}
-
-/// A table that says so if it is cut short.
-pub fn long_table(columns: Vec<Column>, rows: impl ExactSizeIterator<Item = Vec<Text>>) -> Vec<Part> {
-    let left_out = rows.len().saturating_sub(MOST_ROWS);
-    let mut document = Document::default();
-    document.table(columns, rows.take(MOST_ROWS).collect());
-    if left_out > 0 {
-        document.paragraph(format!("Not shown: {}. `--format json` gives them all.", count(left_out, "more row")));
-    }
-    Part::all_of(document)
 }

@@ -41,9 +41,7 @@ pub fn section(comparison: &Comparison) -> Option<Section> {
         )));
         parts.extend(if systems.len() > MOST_SYSTEMS { fleet(systems, &rows) } else { few(systems, &rows) });
     }
-    if candidates.len() > MOST_CANDIDATES {
-        parts.push(Part::paragraph(format!("Not shown: {}.", count(candidates.len() - MOST_CANDIDATES, "condition"))));
-    }
+    parts.extend(Part::left_out(candidates.len(), MOST_CANDIDATES, "condition"));
     Section::of("systems", "Across systems", parts)
 }
 
