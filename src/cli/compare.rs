@@ -73,8 +73,11 @@ pub fn run(args: Args) -> Result<Exit> {
 fn enforce(comparison: &Comparison, limit_pct: f64) -> Exit {
     let gate = gate::check(comparison, limit_pct);
     let list = |rows: &[&Row]| {
-        let named =
-            |row: &&Row| format!("{} ({})", row.benchmark, row.cost_pct.map_or_else(|| "no ratio".to_owned(), percent));
+        let named = |row: &&Row| {
+            let place = row.system.as_ref().map(|system| format!(" on {system}")).unwrap_or_default();
+            let cost = row.cost_pct.map_or_else(|| "no ratio".to_owned(), percent);
+            format!("{} under {}{place} ({cost})", row.benchmark, row.candidate.condition)
+        };
         some_of(&rows.iter().map(named).collect::<Vec<_>>())
     };
     if !gate.exceeded.is_empty() {

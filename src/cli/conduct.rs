@@ -104,11 +104,18 @@ impl Conductor {
 
     /// Saves first, so that nothing after it can lose a measurement.
     pub fn conclude(mut self, results: &Results, resumable: bool, report: Report) -> Result<Exit> {
+        interrupt::catch()?;
         let run = &results.runs[0];
         let worth_saving =
             !run.series.is_empty() || !run.failures.is_empty() || self.plan.traits.kind == Kind::EndsProcess;
         let saved = worth_saving.then(|| save(&self.plan, results)).transpose();
         let reported = if run.series.is_empty() { Ok(()) } else { report(results) };
+        if run.series.is_empty() {
+            run.warnings
+                .iter()
+                .filter(|warning| warning.code == "skipped")
+                .for_each(|warning| output::warn(&warning.message));
+        }
         run.failures.iter().for_each(|failure| output::error(&report::experiment::failure(failure)));
 
         let resumable = resumable && worth_saving;
@@ -116,10 +123,11 @@ impl Conductor {
             let next = if resumable { "; `spectax resume` continues" } else { "" };
             output::note(&format!("Results saved to {}{next}", path.display()));
         }
-        if !resumable && (saved.is_ok() || self.plan.traits.kind == Kind::EndsProcess) {
+        // The journal goes last: after a power cut, it is what leads back to this point.
+        self.rig.restore()?;
+        if !resumable && saved.is_ok() {
             self.journal.remove();
         }
-        self.rig.restore()?;
         saved?;
         match interrupt::requested() {
             Some(signal) => Ok(Exit::Signalled(signal)),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::{Instant, SystemTime};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::conduct::{Conductor, Report};
 use super::measure_flags::MeasureFlags;
@@ -27,6 +27,7 @@ use crate::sys::{affinity, interrupt, tree};
 use crate::worker::Fault;
 
 const CONTROL: &str = "empty/raw";
+const WIPED_BY_A_BOOT: [&str; 3] = ["/tmp", "/run", "/dev/shm"];
 
 pub enum Subject {
     /// The machine as it stands.
@@ -76,7 +77,7 @@ impl Measurement<'_> {
         let Selection { benchmarks, mut notes } = self.selection(&choice)?;
         let id = format!("{:08x}", fastrand::u32(..));
         let started = SystemTime::now();
-        let output = self.results_path(&id, started)?;
+        let (output, page) = self.destinations(&id, started, matches!(choice, RigChoice::Reboot(_)))?;
 
         let guardian = start_guardian()?;
         let mut rig = rig::open(
@@ -122,6 +123,7 @@ impl Measurement<'_> {
             folder: std::env::current_dir().context("the current folder is gone: change to one that exists")?,
             output,
             replace_output: self.flags.force,
+            page,
             host,
             rig: choice,
             traits,
@@ -150,18 +152,27 @@ impl Measurement<'_> {
         Ok(selection)
     }
 
-    fn results_path(&self, id: &str, started: SystemTime) -> Result<PathBuf> {
-        let Some(path) = &self.flags.results_file else {
-            let date = humantime::format_rfc3339_seconds(started).to_string();
-            return Ok(store::state_folder()?.join(format!("{}-{id}.json", &date[.."YYYY-MM-DD".len()])));
+    /// Where the results and the page will go, both checked now and not after measuring.
+    fn destinations(&self, id: &str, started: SystemTime, reboots: bool) -> Result<(PathBuf, Option<PathBuf>)> {
+        let date = humantime::format_rfc3339_seconds(started).to_string();
+        let name = format!("{}-{id}.json", &date[.."YYYY-MM-DD".len()]);
+        let results = match &self.flags.results_file {
+            Some(path) => path.clone(),
+            // Root's state folder is closed to the user behind sudo.
+            None if reboots => PathBuf::from(format!("spectax-{name}")),
+            None => store::state_folder()?.join(name),
         };
-        file::check_writable(path, if self.flags.force { IfExists::Replace } else { IfExists::Refuse })?;
-        let path = std::path::absolute(path)?;
-        anyhow::ensure!(
-            self.output.html.as_ref().and_then(|page| std::path::absolute(page).ok()).as_ref() != Some(&path),
-            "-o and --html name the same file: give each its own"
-        );
-        Ok(path)
+        if !self.rig.dry_run {
+            file::check_writable(&results, if self.flags.force { IfExists::Replace } else { IfExists::Refuse })?;
+        }
+        let (results, page) =
+            (std::path::absolute(results)?, self.output.html.as_ref().map(std::path::absolute).transpose()?);
+        ensure!(page.as_ref() != Some(&results), "-o and --html name the same file: give each its own");
+        for path in page.iter().chain([&results]).filter(|_| reboots && !self.rig.dry_run) {
+            let is_wiped = WIPED_BY_A_BOOT.iter().any(|folder| path.starts_with(folder));
+            ensure!(!is_wiped, "{} would not survive a reboot: choose a lasting folder", path.display());
+        }
+        Ok((results, page))
     }
 }
 

@@ -19,11 +19,21 @@ struct Preview<'a> {
     prepared: &'a Prepared,
     /// What rebooting will involve.
     briefing: Vec<String>,
+    warnings: Vec<Warning>,
 }
 
 /// `--dry-run`.
 pub fn show(prepared: &Prepared, output: &OutputArgs) -> Result<()> {
-    output.deliver(&Preview::of(prepared)?)
+    let mut preview = Preview::of(prepared, Vec::new());
+    if let RigChoice::Reboot(options) = &prepared.plan.rig {
+        match reboot::briefing(options, &prepared.plan.conditions) {
+            Ok(briefing) => preview.briefing = briefing,
+            Err(refusal) => {
+                preview.warnings.push(Warning::new("would-refuse", format!("the real run would refuse: {refusal:#}")))
+            }
+        }
+    }
+    output.deliver(&preview)
 }
 
 /// Prints what the user must know first. For reboots, fails unless they agree.
@@ -35,7 +45,7 @@ pub fn announce(prepared: &Prepared, agreed: bool) -> Result<()> {
         return Ok(());
     };
     reboot::preflight(options)?;
-    let preview = Preview::of(prepared)?;
+    let preview = Preview::of(prepared, reboot::briefing(options, &prepared.plan.conditions)?);
     output::print(anstream::stderr(), &(preview.document().to_terminal() + "\n"))?;
     preview.warnings().iter().for_each(|warning| output::warn(&warning.message));
     if agreed {
@@ -56,12 +66,8 @@ pub fn announce(prepared: &Prepared, agreed: bool) -> Result<()> {
 }
 
 impl<'a> Preview<'a> {
-    fn of(prepared: &'a Prepared) -> Result<Self> {
-        let briefing = match &prepared.plan.rig {
-            RigChoice::Reboot(options) => reboot::briefing(options, &prepared.plan.conditions)?,
-            _ => Vec::new(),
-        };
-        Ok(Self { prepared, briefing })
+    fn of(prepared: &'a Prepared, briefing: Vec<String>) -> Self {
+        Self { prepared, briefing, warnings: prepared.plan.notes.clone() }
     }
 }
 
@@ -89,7 +95,7 @@ impl Answer for Preview<'_> {
             "boots": plan.most_boots(),
             "likely_seconds": plan.likely_seconds(),
             "briefing": self.briefing,
-            "warnings": plan.notes,
+            "warnings": self.warnings,
         }))
     }
 
@@ -105,6 +111,6 @@ impl Answer for Preview<'_> {
     }
 
     fn warnings(&self) -> &[Warning] {
-        &self.prepared.plan.notes
+        &self.warnings
     }
 }

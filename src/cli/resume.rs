@@ -17,12 +17,13 @@ pub struct Args {
     output: OutputArgs,
 }
 
-pub fn run(args: Args) -> Result<Exit> {
+pub fn run(mut args: Args) -> Result<Exit> {
     args.output.check()?;
     let stored = journals::find(args.id.as_deref(), "resume")?;
     if let Some(driver) = stored.driver {
         bail!("experiment {} is already running, as process {driver}", stored.plan.id);
     }
+    args.output.html = args.output.html.map(std::path::absolute).transpose()?.or(stored.plan.page.clone());
     let conductor = Conductor::resuming(&stored.path)?;
     output::note(&experiment::intention(&stored.plan));
     conductor.conduct(&|results| match stored.plan.conditions.len() {

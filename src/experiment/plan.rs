@@ -22,6 +22,8 @@ pub struct Plan {
     pub folder: PathBuf,
     pub output: PathBuf,
     pub replace_output: bool,
+    /// Where `--html` asked for the report, which a later process may have to write.
+    pub page: Option<PathBuf>,
     pub host: Host,
     pub rig: RigChoice,
     pub traits: Traits,

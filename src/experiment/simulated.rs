@@ -86,6 +86,7 @@ impl SimulatedRig {
             folder: "/".into(),
             output: "/dev/null".into(),
             replace_output: false,
+            page: None,
             host: Host::default(),
             rig: RigChoice::Process,
             traits: self.traits(),

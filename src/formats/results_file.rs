@@ -53,14 +53,26 @@ pub fn write(path: &Path, results: &Results, if_exists: IfExists) -> Result<()> 
     file::write_atomically(path, &bytes, if_exists)
 }
 
-pub fn schema() -> Result<String> {
-    Ok(serde_json::to_string_pretty(&schemars::schema_for!(Stored))? + "\n")
-}
-
 fn damaged(error: serde_json::Error) -> anyhow::Error {
     if error.is_eof() {
         anyhow!("the results file is truncated: copy it again from where it was made")
     } else {
         anyhow!("the results file is damaged ({error}): copy it again from where it was made")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Run with `UPDATE_SCHEMA=1` after a deliberate change to the model.
+    #[test]
+    fn the_published_schema_matches_the_code() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/docs/results.schema.json");
+        let schema = serde_json::to_string_pretty(&schemars::schema_for!(Stored)).unwrap() + "\n";
+        if std::env::var_os("UPDATE_SCHEMA").is_some() {
+            std::fs::write(path, &schema).unwrap();
+        }
+        assert!(std::fs::read_to_string(path).unwrap() == schema, "the schema is out of date: set UPDATE_SCHEMA=1");
     }
 }

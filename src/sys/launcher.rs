@@ -14,6 +14,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 
 use super::child::{self, Finished, Running};
+use super::starting_line::StartingLine;
 use super::switches::Switches;
 use super::{affinity, tree};
 
@@ -24,13 +25,14 @@ const THREAD_GONE: &str = "the launcher thread has ended";
 #[derive(Clone, Debug)]
 pub struct Launcher {
     jobs: Sender<Job>,
+    line: &'static StartingLine,
 }
 
 impl Launcher {
     pub fn new(switches: &Switches) -> Result<Self> {
         let (jobs, queue) = channel::<Job>();
         std::thread::Builder::new().spawn(move || queue.into_iter().for_each(|job| job()))?;
-        let launcher = Self { jobs };
+        let launcher = Self { jobs, line: StartingLine::new()? };
         let switches = switches.clone();
         launcher.within(move || switches.apply_to_this_thread())??;
         Ok(launcher)
@@ -55,12 +57,15 @@ impl Launcher {
         let cpus = cpus.to_vec();
         let id = Arc::new(AtomicU32::new(0));
         let shared_id = Arc::clone(&id);
+        let line = self.line;
         let outcome = self.submit(move || {
             affinity::confine(&cpus)?;
-            let started = Instant::now();
+            let origin = Instant::now();
+            line.attach(&mut command, origin);
             let child = start(&mut command)?;
             shared_id.store(child.id(), Ordering::Relaxed);
-            Ok(child::reap(child, started)?)
+            let finished = child::reap(child, origin + line.crossed_after())?;
+            Ok(Finished { memory_floor_kib: line.memory_floor_kib(), ..finished })
         });
         let mut patience = timeout;
         let mut timed_out = false;

@@ -6,6 +6,7 @@ pub mod file;
 pub mod guardian;
 pub mod interrupt;
 pub mod launcher;
+mod starting_line;
 pub mod switches;
 pub mod tree;
 

@@ -145,6 +145,7 @@ impl Pairing<'_> {
             Better::Lower => estimate(&before, &after),
             Better::Higher => estimate(&after, &before),
         };
+        let ratio = ratio.map(|ratio| without_a_false_interval(ratio, &before, &after));
         let is_single_run = |parts: &[Part]| matches!(parts, [only] if only.run.id.is_some());
         Row {
             system: self.system.name.map(str::to_owned),
@@ -166,6 +167,14 @@ impl Pairing<'_> {
             drift: (!paired && (is_single_run(baseline) || is_single_run(candidate))).then(Allowance::default),
         }
     }
+}
+
+/// A metric below its clock's resolution, such as a short command's user time, is mostly zeros.
+/// The delta method would call it a large and certain change.
+fn without_a_false_interval(ratio: Ratio, before: &[f64], after: &[f64]) -> Ratio {
+    const LARGEST_SOUND_ERROR: f64 = 0.2;
+    let has_zeros = before.iter().chain(after).any(|value| *value <= 0.0);
+    Ratio { spread: ratio.spread.filter(|spread| !has_zeros || spread.error <= LARGEST_SOUND_ERROR), ..ratio }
 }
 
 fn factor(part: &Part, wanted: &Metric) -> Option<f64> {

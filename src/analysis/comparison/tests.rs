@@ -67,6 +67,13 @@ fn samples_within_a_replicate_count_once() {
 }
 
 #[test]
+fn a_metric_that_is_mostly_zero_gets_no_interval() {
+    let ticks = (0..20).map(|run| if run % 7 == 0 { 1.0 } else { 0.0 });
+    let row = &compared(vec![table(vec![scaled("a", "x", 1.0), series("b", "x", "ns", ticks)])]).rows[0];
+    assert_eq!((row.verdict, row.cost_ci_pct), (Verdict::Inconclusive, None));
+}
+
+#[test]
 fn the_baseline_can_be_named_or_the_previous() {
     let results =
         Results { runs: vec![table(vec![scaled("1", "x", 1.0), scaled("2", "x", 2.0), scaled("3", "x", 3.0)])] };

@@ -1,0 +1,188 @@
+//! A comparison, for people: the answer first, then what moved, then the rest.
+
+mod csv;
+mod headline;
+mod table;
+
+use indexmap::IndexMap;
+
+pub use self::csv::csv;
+pub use self::headline::headline;
+use self::table::table;
+use super::document::{Column, Document, Tone};
+use super::number::{self, percent, percent_range};
+use super::text::count;
+use crate::analysis::comparison::{Comparison, Difference, Remedy, Row, Summary, Verdict};
+
+/// Beyond this many tables, only the costliest are drawn.
+const MOST_TABLES: usize = 12;
+/// Tables with more benchmarks than this show only the movers.
+const LONG_TABLE: usize = 64;
+const MOST_MOVERS: usize = 30;
+/// In a long table, a row without a verdict is shown from this size on.
+const NOTABLE_PCT: f64 = 10.0;
+
+/// A benchmark's rows, the main one first.
+type Rows<'a> = Vec<&'a Row>;
+
+pub fn document(comparison: &Comparison) -> Document {
+    let mut document = Document::default();
+    document.paragraph(Tone::Strong.of(headline(comparison).join(" ")));
+    document.append(tables(comparison));
+    document
+}
+
+/// Everything but the headline.
+pub fn tables(comparison: &Comparison) -> Document {
+    let mut document = Document::default();
+    let several_systems = comparison.summary.iter().any(|summary| summary.system != comparison.summary[0].system);
+    let mut candidates = by_candidate(comparison);
+    let left_out = candidates.len().saturating_sub(MOST_TABLES);
+    if left_out > 0 {
+        let cost = |summary: &Summary| summary.geomean_cost_pct.unwrap_or(f64::MIN);
+        candidates.sort_by(|a, b| cost(b.0).total_cmp(&cost(a.0)));
+    }
+    for (summary, rows) in candidates.iter().take(MOST_TABLES) {
+        section(&mut document, summary, rows, several_systems, comparison.threshold_pct);
+    }
+    if left_out > 0 {
+        document.paragraph(format!(
+            "Not shown: {} with lower costs; --format csv and --html have all.",
+            count(left_out, "table")
+        ));
+    }
+    document.bullets(remedies(comparison));
+    for differences in comparison
+        .differences
+        .chunk_by(|a, b| (&a.system, &a.conditions) == (&b.system, &b.conditions))
+        .take(MOST_TABLES)
+    {
+        what_else_changed(&mut document, differences, several_systems);
+    }
+    document
+}
+
+fn by_candidate(comparison: &Comparison) -> Vec<(&Summary, Vec<Rows<'_>>)> {
+    let mut groups: IndexMap<_, (&Summary, Vec<Rows>)> = comparison
+        .summary
+        .iter()
+        .map(|summary| ((&summary.system, &summary.candidate), (summary, Vec::new())))
+        .collect();
+    for row in &comparison.rows {
+        if let Some((_, benchmarks)) = groups.get_mut(&(&row.system, &row.candidate.condition)) {
+            match benchmarks.last_mut() {
+                Some(rows) if !row.main => rows.push(row),
+                _ => benchmarks.push(vec![row]),
+            }
+        }
+    }
+    groups.into_values().filter(|(_, benchmarks)| !benchmarks.is_empty()).collect()
+}
+
+fn section(document: &mut Document, summary: &Summary, benchmarks: &[Rows], several_systems: bool, threshold_pct: f64) {
+    let is_long = benchmarks.len() > LONG_TABLE;
+    let leads = |row: &Row| {
+        row.moved()
+            || (row.cost_ci_pct.is_none() || is_long)
+                && row.cost_pct.is_some_and(|cost| cost.abs() >= NOTABLE_PCT.max(threshold_pct))
+    };
+    let (mut shown, mut rest): (Vec<&Rows>, Vec<&Rows>) = benchmarks.iter().partition(|rows| leads(rows[0]));
+    shown.sort_by(|a, b| b[0].moved().cmp(&a[0].moved()).then(b[0].movement().total_cmp(&a[0].movement())));
+    if is_long {
+        rest.extend(shown.split_off(shown.len().min(MOST_MOVERS)));
+    } else {
+        shown.append(&mut rest);
+    }
+
+    let mut bases: Vec<&str> = benchmarks.iter().map(|rows| rows[0].basis.word()).collect();
+    bases.sort_unstable();
+    bases.dedup();
+    let system =
+        summary.system.as_ref().filter(|_| several_systems).map(|system| format!("{system}: ")).unwrap_or_default();
+    document.heading(format!("{system}{} against {} ({})", summary.candidate, summary.baseline, bases.join(" and ")));
+    let rows: Vec<&Row> = shown.iter().flat_map(|rows| if is_long { &rows[..1] } else { &rows[..] }).copied().collect();
+    table(document, summary, &rows, bases.len() > 1);
+
+    let mut notes = Vec::from_iter(the_rest(&rest.iter().map(|rows| rows[0]).collect::<Vec<_>>()));
+    if let Some(mean) = summary.geomean_cost_pct.filter(|_| summary.benchmarks > 1) {
+        notes.push(format!("Geometric mean of {} benchmarks: {}.", summary.benchmarks, percent(mean)));
+    }
+    let outliers: usize = shown.iter().map(|rows| rows[0].outliers()).sum();
+    if outliers > 0 {
+        notes.push(format!("* marks rows with outliers, which were kept ({outliers} in all)."));
+    }
+    if !notes.is_empty() {
+        document.paragraph(notes.join(" "));
+    }
+}
+
+fn verdict_counts(rows: &[&Row]) -> String {
+    let verdicts = [Verdict::Slower, Verdict::Faster, Verdict::Same, Verdict::Inconclusive, Verdict::Unreplicated];
+    let counts = verdicts.map(|verdict| (rows.iter().filter(|row| row.verdict == verdict).count(), verdict.word()));
+    counts
+        .iter()
+        .filter(|(count, _)| *count > 0)
+        .map(|(count, word)| format!("{count} {word}"))
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+fn the_rest(rows: &[&Row]) -> Option<String> {
+    let costs = || rows.iter().filter_map(|row| row.cost_pct);
+    let range = costs()
+        .reduce(f64::min)
+        .zip(costs().reduce(f64::max))
+        .map(|(low, high)| format!(", with costs from {}", percent_range([low, high])));
+    let sentence = format!(
+        "Not shown: {} ({}){}; --format csv lists all.",
+        count(rows.len(), "benchmark"),
+        verdict_counts(rows),
+        range.unwrap_or_default()
+    );
+    (!rows.is_empty()).then_some(sentence)
+}
+
+/// What would settle the main rows that are still open.
+pub fn remedies(comparison: &Comparison) -> Vec<String> {
+    let main = || comparison.rows.iter().filter(|row| row.main && !row.is_control());
+    let has = |remedy| main().any(|row| row.remedy == Some(remedy));
+    let mut needs: Vec<u64> = main()
+        .filter_map(|row| if let Some(Remedy::Replicate { replicates }) = row.remedy { Some(replicates) } else { None })
+        .collect();
+    needs.sort_unstable();
+    let more = needs.get(needs.len() / 2).map(|need| {
+        let (need, which) = (
+            number::plain(*need as f64),
+            if needs.len() == 1 { "the inconclusive row" } else { "half of the inconclusive rows" },
+        );
+        format!("About {} replicates a side should settle {which}.", need.split('.').next().unwrap_or_default())
+    });
+    let others = [
+        (
+            has(Remedy::Interleave),
+            "To settle what drift leaves inconclusive, use `spectax ab`, or several runs a side.",
+        ),
+        (
+            has(Remedy::RaiseThreshold),
+            "A cost that lies right at the threshold stays inconclusive: read its interval, or move --threshold.",
+        ),
+        (
+            main().any(|row| row.verdict == Verdict::Unreplicated),
+            "One replicate gives no interval, so noise cannot be told from a cost: repeat the measurement.",
+        ),
+    ];
+    more.into_iter()
+        .chain(others.into_iter().filter(|(applies, _)| *applies).map(|(_, advice)| advice.to_owned()))
+        .collect()
+}
+
+fn what_else_changed(document: &mut Document, differences: &[Difference], several_systems: bool) {
+    let Difference { system, conditions: [baseline, candidate], .. } = &differences[0];
+    let place = system.as_ref().filter(|_| several_systems).map(|system| format!(" on {system}")).unwrap_or_default();
+    document.heading(format!("What else changed{place}"));
+    let value = |value: &Option<String>| value.as_deref().unwrap_or("(absent)").into();
+    let rows = differences.iter().map(|difference| {
+        vec![difference.name.as_str().into(), value(&difference.baseline), value(&difference.candidate)]
+    });
+    document.table(vec![Column::words(""), Column::words(baseline), Column::words(candidate)], rows.collect());
+}
