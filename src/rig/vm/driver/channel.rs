@@ -1,8 +1,8 @@
-//! Lines of JSON over a socket to QEMU, and the clock by which a silent peer is given up.
+//! Lines of JSON over a socket to QEMU.
 
 use std::io::{self, BufRead, BufReader, ErrorKind, Write};
 use std::os::unix::net::UnixStream;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::Serialize;
@@ -53,24 +53,6 @@ impl Channel {
             Err(rustix::io::Errno::INTR) => Ok(false),
             ready => Ok(ready? > 0),
         }
-    }
-}
-
-/// Time spent waiting. A long gap between looks counts little: spectax or the host was suspended then.
-pub struct Silence {
-    last_look: Instant,
-    length: Duration,
-}
-
-impl Silence {
-    pub fn begin() -> Self {
-        Self { last_look: Instant::now(), length: Duration::ZERO }
-    }
-
-    pub fn length(&mut self) -> Duration {
-        let last_look = std::mem::replace(&mut self.last_look, Instant::now());
-        self.length += (self.last_look - last_look).min(Duration::from_secs(1));
-        self.length
     }
 }
 

@@ -5,15 +5,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::channel::{Channel, PATIENCE, Silence};
+use super::channel::{Channel, PATIENCE};
 use super::kernel::Kernel;
 use super::qemu::{Ports, Qemu, await_message, broken, hung};
+use super::silence::Silence;
 use crate::model::host::Host;
 use crate::rig::vm::contract::{Manifest, Ping, Pulse, SCRATCH};
 use crate::sys::switches::Switches;
 use crate::worker::{Client, Fault, Reply, Request, WorkerOptions};
 
-/// Emulation on a busy host is the slow case: it boots in a tenth of this when the host is idle.
+/// Emulation is the slow case, and takes about a tenth of this.
 const BOOT_PATIENCE: Duration = Duration::from_secs(120);
 /// A ping disturbs the guest a little, so only long requests get any.
 const PING_AFTER: Duration = Duration::from_secs(5);
@@ -57,7 +58,7 @@ impl Guest {
             WorkerOptions { switches: Switches::default(), scratch: SCRATCH.into(), slice: SLICE, profile_hz };
         let mut boot = || {
             let qemu_version = self.qemu.greet(deadline)?;
-            await_message::<Pulse>(&mut self.control, BOOT_PATIENCE, deadline)?;
+            await_message::<Pulse>(self.qemu.id(), &mut self.control, BOOT_PATIENCE, deadline)?;
             self.control.send(manifest).map_err(broken)?;
             let state = self.watched(deadline, |client, watchdog| client.greet(&options, deadline, watchdog))?.state;
             self.qemu.execute("stop", deadline)?;
@@ -91,7 +92,7 @@ impl Guest {
     /// Only during a turn.
     pub fn pulse(&mut self, deadline: Option<Instant>) -> Result<Pulse, Fault> {
         self.control.send(&Ping).map_err(broken)?;
-        await_message(&mut self.control, PATIENCE, deadline)
+        await_message(self.qemu.id(), &mut self.control, PATIENCE, deadline)
     }
 
     /// A silent worker may just be running a long command. Init tells that from a hung guest.
@@ -100,10 +101,10 @@ impl Guest {
         deadline: Option<Instant>,
         exchange: impl FnOnce(&mut Client, &mut dyn FnMut() -> Result<(), Fault>) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        let (mut silence, mut pinged) = (Silence::begin(), false);
+        let (mut silence, mut pinged) = (Silence::of(self.qemu.id()), false);
         let outcome = exchange(&mut self.client, &mut || {
             if self.control.receive::<Pulse>(Duration::ZERO).map_err(broken)?.is_some() {
-                (silence, pinged) = (Silence::begin(), false);
+                (silence, pinged) = (Silence::of(self.qemu.id()), false);
             }
             if !pinged && silence.length() > PING_AFTER {
                 self.control.send(&Ping).map_err(broken)?;
@@ -113,7 +114,7 @@ impl Guest {
         });
         if pinged && matches!(outcome, Ok(_) | Err(Fault::Refused(_))) {
             // Left unread, this answer would pass for that of the next ping.
-            await_message::<Pulse>(&mut self.control, PATIENCE, deadline)?;
+            await_message::<Pulse>(self.qemu.id(), &mut self.control, PATIENCE, deadline)?;
         }
         outcome
     }

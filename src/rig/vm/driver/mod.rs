@@ -9,6 +9,7 @@ mod machine;
 mod modules;
 mod qemu;
 mod session;
+mod silence;
 mod surroundings;
 
 use std::collections::hash_map::Entry;

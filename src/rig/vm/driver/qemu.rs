@@ -18,8 +18,9 @@ use rustix::thread::CpuSet;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::channel::{Channel, PATIENCE, Silence, socket_pair};
+use super::channel::{Channel, PATIENCE, socket_pair};
 use super::machine::{Machine, Wiring};
+use super::silence::Silence;
 use crate::rig::vm::contract::LAST_WORD;
 use crate::sys::child::{self, Running};
 use crate::sys::guardian::{Duty, Guardian, Watch};
@@ -77,9 +78,13 @@ impl Qemu {
         Ok((qemu, Ports { control: control.0, worker: worker.0 }))
     }
 
+    pub fn id(&self) -> u32 {
+        self.process.0.id()
+    }
+
     /// Must come before any other command. Returns QEMU's version.
     pub fn greet(&mut self, deadline: Option<Instant>) -> Result<String, Fault> {
-        let greeting: Value = await_message(&mut self.monitor, PATIENCE, deadline)?;
+        let greeting: Value = await_message(self.id(), &mut self.monitor, PATIENCE, deadline)?;
         self.execute("qmp_capabilities", deadline)?;
         let version = &greeting["QMP"]["version"]["qemu"];
         Ok(format!("{}.{}.{}", version["major"], version["minor"], version["micro"]))
@@ -88,7 +93,7 @@ impl Qemu {
     pub fn execute(&mut self, command: &str, deadline: Option<Instant>) -> Result<Value, Fault> {
         self.monitor.send(&json!({ "execute": command })).map_err(broken)?;
         loop {
-            let mut message: Value = await_message(&mut self.monitor, PATIENCE, deadline)?;
+            let mut message: Value = await_message(self.id(), &mut self.monitor, PATIENCE, deadline)?;
             if let Some(reason) = message["error"]["desc"].as_str() {
                 return Err(Fault::Lost(format!("QEMU refused `{command}`: {reason}")));
             }
@@ -104,7 +109,7 @@ impl Qemu {
         let cpus = self.execute("query-cpus-fast", deadline)?;
         let threads = cpus.as_array().into_iter().flatten().filter_map(|cpu| cpu["thread-id"].as_i64());
         // Behind a wrapper, the ids may be those of another namespace.
-        let own = |thread: &i64| Path::new(&format!("/proc/{}/task/{thread}", self.process.0.id())).exists();
+        let own = |thread: &i64| Path::new(&format!("/proc/{}/task/{thread}", self.id())).exists();
         let threads: Vec<i64> = threads.filter(own).collect();
         for (thread, cpu) in threads.iter().zip(seats(threads.len(), &affinity::allowed())) {
             let mut set = CpuSet::new();
@@ -148,11 +153,12 @@ impl Qemu {
 }
 
 pub fn await_message<T: DeserializeOwned>(
+    qemu: u32,
     channel: &mut Channel,
     patience: Duration,
     deadline: Option<Instant>,
 ) -> Result<T, Fault> {
-    let mut silence = Silence::begin();
+    let mut silence = Silence::of(qemu);
     loop {
         if let Some(message) = channel.receive(Duration::from_millis(100)).map_err(broken)? {
             return Ok(message);
@@ -211,7 +217,7 @@ mod tests {
         let (ours, _theirs) = socket_pair().unwrap();
         let mut channel = Channel::new(ours);
         let moment = Duration::from_millis(1);
-        assert_eq!(await_message::<u32>(&mut channel, moment, None), Err(hung(moment)));
-        assert_eq!(await_message::<u32>(&mut channel, PATIENCE, Some(Instant::now())), Err(Fault::OutOfTime));
+        assert_eq!(await_message::<u32>(0, &mut channel, moment, None), Err(hung(moment)));
+        assert_eq!(await_message::<u32>(0, &mut channel, PATIENCE, Some(Instant::now())), Err(Fault::OutOfTime));
     }
 }

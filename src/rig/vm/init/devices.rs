@@ -32,7 +32,7 @@ pub fn load_modules() -> Result<()> {
 
 /// Waits for a virtio-serial port, which appears and connects a little after its driver loads.
 pub fn open_port(name: &str) -> Result<File> {
-    const PATIENCE: Duration = Duration::from_secs(20);
+    const PATIENCE: Duration = Duration::from_secs(60);
     let started = Instant::now();
     loop {
         if let Some(port) = connected_port(name) {
