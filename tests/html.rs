@@ -88,8 +88,11 @@ fn systems_are_each_normalised_to_themselves() {
 fn a_ladder_is_stacked_end_to_end_beside_what_each_step_buys() {
     let page = page("compare", [made_up::ladder()]);
     let attribution = section(&page, "attribution");
-    assert_holds(attribution, &["1. pti", "2. mds", "remainder", "pti=off", "protects against", ">emulated<"]);
-    assert_holds(between(&page, "<header>", "</header>"), &["nothing about hardware"]);
+    assert_holds(
+        attribution,
+        &["1.\u{a0}pti", "2.\u{a0}mds", "remainder", "pti=off", "protects against", ">emulated<"],
+    );
+    assert_holds(between(&page, "<header>", "</header>"), &["nothing about hardware", "% from pti"]);
     let [[start, pti], [next, mds], ..] = bars(attribution)[..] else { panic!("{attribution}") };
     assert!((start + pti - next).abs() < 0.02 && (2.5..3.5).contains(&(pti / mds)));
 }
@@ -107,7 +110,7 @@ fn a_thousand_systems_make_a_small_page_that_names_them_all() {
     let page = page("compare", made_up::fleet(1000));
     assert!(page.len() < 500_000, "{} bytes", page.len());
     assert!((0..1000).all(|number| section(&page, "systems").contains(&format!(">host-{number}<"))));
-    assert_holds(section(&page, "hosts"), &["≠\u{a0}6.12.0"]);
+    assert_holds(section(&page, "hosts"), &["≠\u{a0}6.12.0</td><td>host-999<", "≠\u{a0}on</td><td>default<"]);
 }
 
 #[test]

@@ -2,19 +2,30 @@
 
 use super::axis::Axis;
 use super::chart::{Bar, Chart, Lane, Line};
-use super::page::{Key, Part, Section, Shape};
-use super::varies;
-use crate::analysis::attribution::{Attribution, REMAINDER, Share, Split, attribute};
+use super::page::{COLOURS, Key, Part, Section, Shape, colour};
+use super::{dotted, varies};
+use crate::analysis::attribution::{Attribution, REMAINDER, Share, Split, Step, attribute};
 use crate::model::results::Results;
-use crate::report::document::Block;
+use crate::report::document::{Block, Column, Document, Text};
 use crate::report::number::{percent, percent_range};
 
+const OPEN_SHARES: usize = 16;
 const OPEN_SYSTEMS: usize = 2;
 const MOST_SYSTEMS: usize = 12;
 
-pub fn section(results: &Results) -> Option<Section> {
-    let mut attributions = attribute(results);
-    attributions.retain(|attribution| !attribution.splits.is_empty());
+pub fn attributions(results: &Results) -> Vec<Attribution> {
+    attribute(results).into_iter().filter(|attribution| !attribution.splits.is_empty()).collect()
+}
+
+/// Which mitigation is most to blame, where the cost is largest.
+pub fn blame(attributions: &[Attribution]) -> Option<String> {
+    let [attribution] = attributions else { return None };
+    let blamed = attribution.splits.iter().filter_map(|split| Some((split, largest_share(split)?)));
+    let (split, share) = blamed.max_by(|(one, _), (other, _)| one.total.cost_pct.total_cmp(&other.total.cost_pct))?;
+    Some(format!("In {}, the cost is {share}.", split.benchmark))
+}
+
+pub fn section(attributions: &[Attribution]) -> Option<Section> {
     let mut parts = Vec::new();
     for (place, attribution) in attributions.iter().take(MOST_SYSTEMS).enumerate() {
         let system = attribution.system.clone().unwrap_or_else(|| format!("Run {}", place + 1));
@@ -34,33 +45,68 @@ fn of_system(attribution: &Attribution) -> Vec<Part> {
     let lines: Vec<Line> = attribution.splits.iter().map(|split| line(split, name_basis)).collect();
     let ends = lines.iter().flat_map(|line| &line.lanes).flat_map(|lane| &lane.bars).map(|bar| bar.to);
     let axis = Axis::from_zero(ends).in_signed_per_cent();
-    let caption = "Numbers give the order in which the mitigations were switched off. Costs interact, so each is the \
-                   cost with the earlier ones off. A pale part cannot be told from zero, and a part left of zero \
-                   saved time.";
+    let shares = || attribution.splits.iter().flat_map(|split| &split.shares);
+    let mut caption = "Numbers give the order in which the mitigations were switched off. Costs interact, so each is \
+                       the cost with the earlier ones off."
+        .to_owned();
+    if shares().any(|share| share.cost.may_be_zero()) {
+        caption += " A pale part cannot be told from zero.";
+    }
+    if shares().any(|share| share.cost.cost_pct < 0.0) {
+        caption += " A part left of zero is a negative cost: noise, or a slower fallback.";
+    }
     let mut parts = vec![
         Part::Legend(legend(attribution)),
         Part::Chart(Chart::new(axis, "Cost, in per cent of the time with everything off", lines)),
         Part::caption(attribution.splits.iter().map(|split| split.basis), caption),
     ];
-    let mut blocks = crate::report::attribution::document(attribution).blocks.into_iter().skip(1).peekable();
-    let figures = std::iter::from_fn(|| blocks.next_if(|block| !matches!(block, Block::Heading(_))));
-    parts.push(Part::Fold("Every share, with its interval".to_owned(), figures.map(Part::Prose).collect()));
-    parts.extend(blocks.map(Part::Prose));
+    let blocks = crate::report::attribution::document(attribution).blocks.into_iter();
+    let figures = Vec::from_iter(blocks.filter(|block| matches!(block, Block::Table(_))).take(1).map(Part::Prose));
+    if shares().count() > OPEN_SHARES {
+        parts.push(Part::Fold("Every share, with its interval".to_owned(), figures));
+    } else {
+        parts.extend(figures);
+    }
+    parts.extend(Part::all_of(decisions(&attribution.steps)));
     parts
+}
+
+fn decisions(steps: &[Step]) -> Document {
+    let has_options = steps.iter().any(|step| !step.cheaper_options.is_empty());
+    let row = |(place, step): (usize, &Step)| {
+        let cells = [numbered(place, &step.mitigation), step.protects_against.join("; "), step.parameters.join(" ")];
+        let options = has_options.then(|| step.cheaper_options.join(" ").replace('`', ""));
+        cells.into_iter().chain(options).map(Text::from).collect()
+    };
+    let titles =
+        ["mitigation", "protects against", "switched off by"].into_iter().chain(has_options.then_some("cheaper"));
+    let mut document = Document::default();
+    document.heading("What each one buys");
+    document.table(titles.map(Column::words).collect(), steps.iter().enumerate().map(row).collect());
+    document
+}
+
+fn numbered(place: usize, mitigation: &str) -> String {
+    if mitigation == REMAINDER { REMAINDER.to_owned() } else { format!("{}.\u{a0}{mitigation}", place + 1) }
+}
+
+/// `72% from pti`, if a mitigation surely has a share of a real cost and the remainder's is no larger.
+fn largest_share(split: &Split) -> Option<String> {
+    let largest = split.shares.iter().max_by(|one, other| one.cost.cost_pct.total_cmp(&other.cost.cost_pct))?;
+    let is_sure = largest.cost.cost_ci_pct.is_some_and(|[low, _]| low > 0.0) && largest.mitigation != REMAINDER;
+    let share = largest.share_pct.filter(|share| is_sure && *share > 0.0)?;
+    Some(format!("{share:.0}% from {}", largest.mitigation))
 }
 
 fn legend(attribution: &Attribution) -> Vec<Key> {
     let names = attribution.steps.iter().map(|step| step.mitigation.as_str()).chain([REMAINDER]);
-    let key = |(place, name)| {
-        let label = if name == REMAINDER { REMAINDER.to_owned() } else { format!("{}. {name}", place + 1) };
-        Key { shape: Shape::Bar, class: class(place, name), label }
-    };
+    let key = |(place, name)| Key { shape: Shape::Bar, class: class(place, name), label: numbered(place, name) };
     names.enumerate().map(key).collect()
 }
 
 /// The first colour is grey, which suits the remainder.
 fn class(place: usize, mitigation: &str) -> String {
-    super::page::colour(if mitigation == REMAINDER { 0 } else { 1 + place % (super::page::COLOURS - 1) })
+    colour(if mitigation == REMAINDER { 0 } else { 1 + place % (COLOURS - 1) })
 }
 
 fn line(split: &Split, name_basis: bool) -> Line {
@@ -69,21 +115,18 @@ fn line(split: &Split, name_basis: bool) -> Line {
         let Share { mitigation, cost, .. } = share;
         let end = if cost.cost_pct < 0.0 { &mut below_zero } else { &mut above_zero };
         let from = std::mem::replace(end, *end + cost.cost_pct);
+        let labels = [numbered(place, mitigation), (place + 1).to_string()];
         Bar {
             from,
             to: *end,
             class: format!("part {}{}", class(place, mitigation), if cost.may_be_zero() { " pale" } else { "" }),
-            label: if mitigation == REMAINDER { String::new() } else { (place + 1).to_string() },
+            labels: labels.into_iter().take(if mitigation == REMAINDER { 1 } else { 2 }).collect(),
             tooltip: format!("{mitigation}: {}", percent(cost.cost_pct)),
         }
     };
-    let sure = split.shares.iter().filter(|share| !share.cost.may_be_zero());
-    let largest =
-        sure.filter_map(|share| Some((share.share_pct?, &share.mitigation))).max_by(|a, b| a.0.total_cmp(&b.0));
-    let largest = largest.map(|(share, mitigation)| format!("{share:.0}% from {mitigation}"));
     Line {
         label: split.benchmark.clone(),
-        detail: super::dotted([largest.as_deref(), name_basis.then_some(split.basis.word())]),
+        detail: dotted([largest_share(split).as_deref(), name_basis.then_some(split.basis.word())]),
         lanes: vec![Lane { bars: split.shares.iter().enumerate().map(bar).collect(), interval: None }],
         figure: percent(split.total.cost_pct),
         figure_detail: split.total.cost_ci_pct.map_or("no interval".to_owned(), percent_range),

@@ -51,8 +51,8 @@ pub struct Bar {
     pub from: f64,
     pub to: f64,
     pub class: String,
-    /// Written on the bar, if it is wide enough.
-    pub label: String,
+    /// The first that fits is written on the bar.
+    pub labels: Vec<String>,
     pub tooltip: String,
 }
 
@@ -90,7 +90,7 @@ impl Line {
     /// In pixels.
     fn bar_height(&self) -> usize {
         match &self.lanes[..] {
-            [lane] if lane.bars.len() > 1 => 24,
+            [lane] if lane.bars.iter().any(|bar| !bar.labels.is_empty()) => 24,
             [_] => 16,
             _ => 9,
         }
@@ -119,8 +119,15 @@ impl Span {
     fn middle(&self) -> f64 {
         tidy(self.start + self.width / 2.0)
     }
+}
 
-    fn fits_a_label(&self) -> bool {
-        self.width >= 3.5
+impl Bar {
+    fn label_for(&self, span: &Span) -> Option<&str> {
+        // The width of a wide character, in per cent of a chart on a phone.
+        const CHARACTER: f64 = 2.6;
+        self.labels
+            .iter()
+            .map(String::as_str)
+            .find(|label| CHARACTER * label.chars().count() as f64 + 1.0 <= span.width)
     }
 }

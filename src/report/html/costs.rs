@@ -14,12 +14,11 @@ use crate::report::experiment::protections;
 use crate::report::number::{UNKNOWN, percent, percent_range, quantity};
 use crate::report::text::count;
 
-/// Up to this many rows are all drawn, in their own order.
-const MOST_IN_ORDER: usize = 30;
+/// Up to this many rows are all drawn.
+const MOST_DRAWN: usize = 48;
 /// Of more, this many are drawn, movers first.
 const MOVERS: usize = 20;
-/// With more pairs of conditions or systems than this, each line names its own.
-const MOST_GROUPS: usize = 6;
+const AXIS_TITLE: &str = "Cost: extra time for the same work, in per cent";
 
 /// A system, a baseline and a candidate.
 type Pairing<'a> = (Option<&'a str>, &'a str, &'a str);
@@ -40,15 +39,21 @@ pub fn section(comparison: &Comparison, results: &Results) -> Option<Section> {
         basis: varies(drawn.iter().map(|row| row.basis)),
     };
     let mut rest = Vec::new();
-    if drawn.len() > MOST_IN_ORDER {
+    if drawn.len() > MOST_DRAWN {
         movers_first(&mut drawn);
         rest = drawn.split_off(MOVERS);
     }
+    // Where there are several systems or conditions, one order for all makes them easier to compare.
+    if !naming.system && !naming.conditions {
+        let cost = |row: &Row| row.cost_pct.filter(|_| !row.is_control()).unwrap_or(f64::NEG_INFINITY);
+        drawn.sort_by(|one, other| cost(other).total_cmp(&cost(one)));
+    }
     movers_first(&mut secondary);
-    let mut parts = vec![
-        Part::Chart(chart(comparison, &drawn, &naming)),
-        Part::caption(drawn.iter().map(|row| row.basis), caption(comparison, &drawn, rest.len())),
-    ];
+    // The movers alone may leave a candidate out, or hide its mean.
+    let needs_means = !rest.is_empty() && naming.conditions && !naming.system;
+    let mut parts = Vec::from_iter(needs_means.then(|| Part::Chart(means(comparison, &naming))));
+    parts.push(Part::Chart(chart(comparison, &drawn, &naming)));
+    parts.push(Part::caption(drawn.iter().map(|row| row.basis), caption(comparison, &drawn, rest.len())));
     parts.extend(fold(&format!("The other {}", count(rest.len(), "row")), &rest, &naming));
     parts.extend(fold(&count(secondary.len(), "secondary metric"), &secondary, &naming));
     parts.extend(Part::all_of(notes(comparison, results)));
@@ -74,10 +79,11 @@ fn chart(comparison: &Comparison, rows: &[&Row], naming: &Naming) -> Chart {
     for row in rows {
         pairings.entry(pairing(row)).or_default().push(row);
     }
-    let is_grouped = pairings.len() <= MOST_GROUPS && pairings.len() < rows.len();
+    // A heading over a single line only takes room.
+    let is_grouped = 2 * pairings.len() <= rows.len();
     let summaries: IndexMap<Pairing, &Summary> = (comparison.summary.iter())
         .filter(|summary| is_grouped && summary.benchmarks > 1)
-        .map(|summary| ((summary.system.as_deref(), &*summary.baseline, &*summary.candidate), summary))
+        .map(|summary| (pairing_of(summary), summary))
         .filter(|(pairing, _)| pairings.contains_key(pairing))
         .collect();
     let group = |(pairing, rows): (&Pairing, &Vec<&Row>)| {
@@ -96,8 +102,18 @@ fn chart(comparison: &Comparison, rows: &[&Row], naming: &Naming) -> Chart {
     let threshold = comparison.threshold_pct;
     let means = summaries.values().filter_map(|summary| summary.geomean_cost_pct);
     let axis = axis(rows, means.chain([-threshold, threshold]));
-    let title = "Cost: extra time for the same work, in per cent";
-    Chart { groups, band: Some([-threshold, threshold]), ..Chart::new(axis, title, Vec::new()) }
+    Chart { groups, band: Some([-threshold, threshold]), ..Chart::new(axis, AXIS_TITLE, Vec::new()) }
+}
+
+fn means(comparison: &Comparison, naming: &Naming) -> Chart {
+    let summaries = || comparison.summary.iter().take(MOST_DRAWN);
+    let line = |summary| Line { label: naming.of(pairing_of(summary)), is_total: false, ..total(summary) };
+    let axis = Axis::from_zero(summaries().filter_map(|summary| summary.geomean_cost_pct)).in_signed_per_cent();
+    let title = match comparison.summary.len() {
+        ..=MOST_DRAWN => "Geometric means".to_owned(),
+        all => format!("The first {MOST_DRAWN} of {all} geometric means"),
+    };
+    Chart { title, ..Chart::new(axis, AXIS_TITLE, summaries().map(line).collect()) }
 }
 
 /// One wild interval must not squeeze every bar, so intervals may only stretch the axis so far.
@@ -113,6 +129,10 @@ fn pairing(row: &Row) -> Pairing<'_> {
     (row.system.as_deref(), &row.baseline.condition, &row.candidate.condition)
 }
 
+fn pairing_of(summary: &Summary) -> Pairing<'_> {
+    (summary.system.as_deref(), &summary.baseline, &summary.candidate)
+}
+
 impl Naming {
     fn of(&self, (system, baseline, candidate): Pairing) -> String {
         let system = system.filter(|_| self.system).map(str::to_owned);
@@ -122,7 +142,7 @@ impl Naming {
 
 fn line(row: &Row, whose: &str, naming: &Naming) -> Line {
     let detail = dotted([
-        Some(format!("{} → {}", mean(row, &row.baseline), mean(row, &row.candidate))),
+        Some(before_and_after(row)),
         Some(format!("n\u{a0}=\u{a0}{}", replicates(row))),
         row.is_control().then(|| "control".to_owned()),
         naming.basis.then(|| row.basis.word().to_owned()),
@@ -141,12 +161,21 @@ fn line(row: &Row, whose: &str, naming: &Naming) -> Line {
 fn total(summary: &Summary) -> Line {
     Line {
         label: "Geometric mean".to_owned(),
-        detail: format!("of {}", count(summary.benchmarks, "benchmark")),
+        detail: count(summary.benchmarks, "benchmark"),
         lanes: vec![Lane::single(summary.geomean_cost_pct, None, "total")],
         figure: summary.geomean_cost_pct.map_or(UNKNOWN.to_owned(), percent),
         is_total: true,
         ..Line::default()
     }
+}
+
+/// `60.2 → 185 ns`. A rate also gets its change, which is not its cost.
+fn before_and_after(row: &Row) -> String {
+    let (before, after) = (mean(row, &row.baseline), mean(row, &row.candidate));
+    let shared_unit = after.find(' ').map(|space| &after[space..]).unwrap_or_default();
+    let change = row.change_pct.filter(|_| row.better == Better::Higher);
+    let change = change.map(|change| format!(" ({})", percent(change))).unwrap_or_default();
+    format!("{} → {after}{change}", before.strip_suffix(shared_unit).unwrap_or(&before))
 }
 
 fn mean(row: &Row, side: &Side) -> String {

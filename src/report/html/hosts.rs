@@ -6,6 +6,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::page::{Part, Section};
 use super::{dotted, varies};
+use crate::analysis::comparison::some_of;
 use crate::model::results::{ConditionRecord, Facts, Results, Run};
 use crate::report::document::{Column, Document, Text, Tone};
 use crate::report::text::count;
@@ -15,8 +16,10 @@ const MOST_COLUMNS: usize = 4;
 const MOST_VALUES: usize = 5;
 const ABSENT: &str = "not reported";
 
-/// Each distinct set-up, and the names of all who had it.
-type SetUps = IndexMap<Facts, IndexSet<String>>;
+/// A system and a condition, either of which may have no name.
+type Holder<'a> = [Option<&'a str>; 2];
+/// Each distinct set-up, and all who had it.
+type SetUps<'a> = IndexMap<Facts, IndexSet<Holder<'a>>>;
 
 pub fn section(results: &Results) -> Option<Section> {
     let set_ups = set_ups(results);
@@ -38,17 +41,13 @@ pub fn section(results: &Results) -> Option<Section> {
     Section::of("hosts", if set_ups.len() > 1 { "The hosts, side by side" } else { "The host" }, parts)
 }
 
-fn set_ups(results: &Results) -> SetUps {
-    let name_system = varies(results.runs.iter().map(|run| &run.system));
-    let name_condition = varies(results.runs.iter().flat_map(|run| &run.conditions).map(|record| &record.name));
+fn set_ups(results: &Results) -> SetUps<'_> {
     let mut set_ups = SetUps::new();
     for run in &results.runs {
         let records = run.conditions.iter().map(Some).chain(run.conditions.is_empty().then_some(None));
         for (record, facts) in records.map(|record| (record, facts(run, record))).filter(|(_, facts)| !facts.is_empty())
         {
-            let system = run.system.as_ref().filter(|_| name_system);
-            let condition = record.map(|record| &record.name).filter(|_| name_condition || system.is_none());
-            set_ups.entry(facts).or_default().insert(dotted([system, condition]));
+            set_ups.entry(facts).or_default().insert([run.system.as_deref(), record.map(|record| &*record.name)]);
         }
     }
     set_ups
@@ -75,7 +74,8 @@ fn side_by_side(set_ups: &SetUps, differing: &[&String]) -> Document {
         let cells = set_ups.keys().map(|facts| facts.get(*name)).map(|value| cell(value, value != first));
         std::iter::once(Tone::Quiet.of(*name)).chain(cells).collect()
     };
-    let titles = set_ups.values().map(|holders| Column::words(some_of(holders.iter())));
+    let everyone = everyone(set_ups);
+    let titles = set_ups.values().map(|holders| Column::words(who(holders, &everyone)));
     let mut document = Document::default();
     document.paragraph("Where they differ. A value marked ≠ is not that of the first.");
     document.table(std::iter::once(Column::words("")).chain(titles).collect(), differing.iter().map(row).collect());
@@ -84,16 +84,17 @@ fn side_by_side(set_ups: &SetUps, differing: &[&String]) -> Document {
 
 /// For each detail, its values from the commonest down, and who has them.
 fn tallied(set_ups: &SetUps, differing: &[&String]) -> Document {
+    let everyone = everyone(set_ups);
     let mut rows = Vec::new();
     for name in differing {
-        let mut values: IndexMap<Option<&String>, Vec<&String>> = IndexMap::new();
+        let mut values: IndexMap<Option<&String>, IndexSet<Holder>> = IndexMap::new();
         for (facts, holders) in set_ups {
             values.entry(facts.get(*name)).or_default().extend(holders);
         }
         values.sort_by(|_, one, _, other| other.len().cmp(&one.len()));
         for (place, (value, holders)) in values.iter().take(MOST_VALUES).enumerate() {
             let name = Tone::Quiet.of(if place == 0 { name.as_str() } else { "" });
-            rows.push(vec![name, cell(*value, place > 0), some_of(holders.iter().copied()).into()]);
+            rows.push(vec![name, cell(*value, place > 0), who(holders, &everyone).into()]);
         }
         if values.len() > MOST_VALUES {
             rows.push(vec!["".into(), Tone::Quiet.of(count(values.len() - MOST_VALUES, "more value")), "".into()]);
@@ -110,9 +111,18 @@ fn cell(value: Option<&String>, differs: bool) -> Text {
     if differs { Tone::Caution.of(format!("≠\u{a0}{value}")) } else { value.into() }
 }
 
-fn some_of<'a>(holders: impl ExactSizeIterator<Item = &'a String>) -> String {
-    const NAMED: usize = 2;
-    let others = holders.len().saturating_sub(NAMED);
-    let named = holders.take(NAMED).map(String::as_str).collect::<Vec<_>>().join(", ");
-    if others == 0 { named } else { format!("{named} and {others} more") }
+fn everyone<'a>(set_ups: &SetUps<'a>) -> IndexSet<Holder<'a>> {
+    set_ups.values().flatten().copied().collect()
+}
+
+/// Names the holders by condition alone, or by system alone, where that picks out just them.
+fn who(holders: &IndexSet<Holder>, everyone: &IndexSet<Holder>) -> String {
+    let by = |place: usize| {
+        let names: IndexSet<&str> = holders.iter().map(|holder| holder[place]).collect::<Option<_>>()?;
+        let meant = everyone.iter().filter(|holder| holder[place].is_some_and(|name| names.contains(name)));
+        (meant.count() == holders.len()).then(|| names.into_iter().map(str::to_owned).collect())
+    };
+    let mut choices: Vec<Vec<String>> = [by(1), by(0)].into_iter().flatten().collect();
+    choices.push(holders.iter().map(|holder| dotted(*holder)).collect());
+    some_of(&choices.into_iter().min_by_key(Vec::len).unwrap_or_default())
 }

@@ -67,12 +67,17 @@ pub fn document_with_figures(
 /// `arguments` are those of the spectax command that makes the page, without the program's name.
 pub fn comparison(comparison: &Comparison, results: &Results, arguments: &[String]) -> Result<String> {
     let measured = series::of_comparison(comparison);
+    let attributions = attribution::attributions(results);
+    // For a fleet, the spread over its systems is the answer, and any one row is a detail.
+    let systems = systems::section(comparison);
+    let (fleet, systems) = if systems::is_fleet(comparison) { (systems, None) } else { (None, systems) };
     let sections = [
+        fleet,
         costs::section(comparison, results),
-        attribution::section(results),
+        attribution::section(&attributions),
         runs::section(&measured),
         forms::section(&measured),
-        systems::section(comparison),
+        systems,
         hosts::section(results),
         provenance::warnings(&comparison.warnings, &comparison.failures),
         provenance::reproduction(results, arguments),
@@ -81,7 +86,7 @@ pub fn comparison(comparison: &Comparison, results: &Results, arguments: &[Strin
     let page = Page {
         title: comparison_title(comparison),
         byline: provenance::byline(results),
-        answer: super::comparison::headline(comparison),
+        answer: super::comparison::headline(comparison).into_iter().chain(attribution::blame(&attributions)).collect(),
         notices: provenance::notices(bases, &comparison.warnings, &comparison.failures),
         sections: sections.into_iter().flatten().collect(),
     };
@@ -127,16 +132,16 @@ fn comparison_title(comparison: &Comparison) -> String {
     let candidates = || comparison.summary.iter().map(|summary| summary.candidate.as_str());
     match baselines.len() {
         0 => "Nothing to compare".to_owned(),
-        1 => format!("{} against {}", names(candidates(), "condition"), baselines[0]),
-        _ => format!("{} compared", names(baselines.into_iter().chain(candidates()), "condition")),
+        1 => format!("Cost of {} against `{}`", names(candidates(), "condition"), baselines[0]),
+        _ => format!("Costs across {}", names(baselines.into_iter().chain(candidates()), "condition")),
     }
 }
 
 /// The distinct names if they are few, or else how many there are.
 fn names<'a>(names: impl IntoIterator<Item = &'a str>, noun: &str) -> String {
     match Vec::from_iter(IndexSet::<&str>::from_iter(names))[..] {
-        [only] => only.to_owned(),
-        [first, second] => format!("{first} and {second}"),
+        [only] => format!("`{only}`"),
+        [first, second] => format!("`{first}` and `{second}`"),
         ref all => count(all.len(), noun),
     }
 }

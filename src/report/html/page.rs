@@ -118,8 +118,8 @@ impl Part {
         let mut open: Vec<Self> = panels.take(MOST_PANELS).collect();
         let folded = open.split_off(OPEN_PANELS.min(total));
         let summary = match folded.len() {
-            drawn if total > MOST_PANELS => format!("{drawn} of the other {}", total - OPEN_PANELS),
-            drawn => format!("{drawn} more"),
+            drawn if total > MOST_PANELS => format!("{drawn} of the other {} panels", total - OPEN_PANELS),
+            drawn => count(drawn, "more panel"),
         };
         let fold = (!folded.is_empty()).then(|| Self::Fold(summary, vec![Self::Panels(folded)]));
         [Self::Panels(open), caption].into_iter().chain(fold).collect()

@@ -28,7 +28,11 @@ pub fn byline(results: &Results) -> Vec<String> {
         (hosts().filter_map(|host| host.kernel.as_deref()).collect(), "kernel"),
         (days.collect(), "day"),
     ];
-    found.into_iter().filter(|(values, _)| !values.is_empty()).map(|(values, noun)| names(values, noun)).collect()
+    let fact = |(values, noun): (Vec<&str>, &str)| match names(values, noun) {
+        versions if noun == "kernel" && versions.starts_with('`') => format!("kernel {versions}"),
+        names => names,
+    };
+    found.into_iter().filter(|(values, _)| !values.is_empty()).map(fact).collect()
 }
 
 pub fn notices(bases: impl IntoIterator<Item = Basis>, warnings: &[Warning], failures: &[Failure]) -> Vec<Notice> {
@@ -40,7 +44,10 @@ pub fn notices(bases: impl IntoIterator<Item = Basis>, warnings: &[Warning], fai
     let counts = [(failures.len(), "failure"), (warnings.len(), "warning")];
     let counts: Vec<String> = counts.into_iter().filter(|(n, _)| *n > 0).map(|(n, noun)| count(n, noun)).collect();
     if !counts.is_empty() {
-        notices.push(Notice { text: format!("Read with {}", counts.join(" and ")), section: Some(WARNINGS) });
+        notices.push(Notice {
+            text: format!("Before quoting this, see {}", counts.join(" and ")),
+            section: Some(WARNINGS),
+        });
     }
     notices
 }
@@ -72,8 +79,8 @@ pub fn reproduction(results: &Results, arguments: &[String]) -> Option<Section> 
         let how_often = if runs.len() == 1 { "Run".to_owned() } else { format!("Run {} times, first", runs.len()) };
         document.command(command(arguments));
         document.paragraph(Tone::Quiet.of(format!(
-            "{how_often} at {} with spectax {}. {} `--seed {}` repeats the order of the runs.",
-            record.started,
+            "{how_often} on {} with spectax {}. {} Add `--seed {}` for the same order of runs.",
+            record.started.replace('T', " ").replace('Z', " UTC"),
             record.spectax_version,
             ending(first).unwrap_or_default(),
             record.seed

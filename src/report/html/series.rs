@@ -86,12 +86,13 @@ impl<'a> Gathered<'a> {
             let interval = values.interval.map(|ends| ends.map(|end| end * factor));
             let mean = values.mean.map(|mean| mean * factor);
             measured.sides.insert(condition, Values { replicates, mean, interval, place });
-            measured.sides.sort_by(|_, one, _, other| one.place.cmp(&other.place));
         }
     }
 
     fn finish(self) -> Vec<Measured<'a>> {
-        self.benchmarks.into_values().collect()
+        let mut all: Vec<Measured> = self.benchmarks.into_values().collect();
+        all.iter_mut().for_each(|measured| measured.sides.sort_by(|_, one, _, other| one.place.cmp(&other.place)));
+        all
     }
 }
 

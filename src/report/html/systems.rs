@@ -1,9 +1,9 @@
 //! Several systems, each normalised to its own baseline.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 
 use super::axis::Axis;
-use super::chart::{Chart, Lane, Line};
+use super::chart::{Bar, Chart, Group, Lane, Line};
 use super::page::{Part, Section, colour};
 use super::plot::{Plot, Trace};
 use super::{dotted, varies};
@@ -18,6 +18,10 @@ const AT_EACH_END: usize = 5;
 const MOST_LISTED: usize = 2000;
 const MOST_CANDIDATES: usize = 8;
 const AXIS_TITLE: &str = "Time, in per cent of its own baseline";
+
+pub fn is_fleet(comparison: &Comparison) -> bool {
+    comparison.summary.iter().map(|summary| &summary.system).collect::<IndexSet<_>>().len() > MOST_SYSTEMS
+}
 
 pub fn section(comparison: &Comparison) -> Option<Section> {
     let mut candidates: IndexMap<[&str; 2], Vec<&Summary>> = IndexMap::new();
@@ -56,13 +60,15 @@ fn few(systems: &[&Summary], rows: &[&Row]) -> Vec<Part> {
         line(label, row.cost_pct, row.cost_ci_pct)
     };
     let axis = || axis(rows.iter().filter_map(|row| row.cost_pct));
-    let panels = benchmarks.iter().map(|(name, rows)| chart(name, axis(), rows.iter().map(line).collect()));
-    let caption = Part::caption(
-        rows.iter().map(|row| row.basis),
-        "The dashed line is each system's own baseline, so the bars do not say which system is faster. Whiskers are \
-         95% intervals.",
-    );
-    let overall = (benchmarks.len() > 1).then(|| means("Geometric mean", systems));
+    let panels =
+        benchmarks.iter().map(|(name, rows)| Part::Chart(chart(name, axis(), rows.iter().map(line).collect())));
+    let mut caption =
+        "The dashed line is each system's own baseline, so the bars do not say which system is faster.".to_owned();
+    if rows.iter().any(|row| row.cost_ci_pct.is_some()) {
+        caption += " Whiskers are 95% intervals.";
+    }
+    let caption = Part::caption(rows.iter().map(|row| row.basis), caption);
+    let overall = (benchmarks.len() > 1).then(|| means(&[("Geometric mean", systems)]));
     overall.into_iter().chain(Part::panels(panels, caption)).collect()
 }
 
@@ -73,7 +79,6 @@ fn fleet(systems: &[&Summary], rows: &[&Row]) -> Vec<Part> {
     let values = ranked.iter().map(|summary| 100.0 + cost(summary)).collect();
     let trace = Trace { class: colour(1), values, level: None, flagged: Vec::new() };
     let plot = Plot::new("Every system".to_owned(), AXIS_TITLE.to_owned(), "systems, costliest first", &[trace]);
-    let ends = [&ranked[..AT_EACH_END], &ranked[ranked.len() - AT_EACH_END..]].concat();
     let cells = |summary: &&Summary| {
         [name(&summary.system), &percent(cost(summary)), &summary.benchmarks.to_string()].map(Text::from).into()
     };
@@ -82,11 +87,14 @@ fn fleet(systems: &[&Summary], rows: &[&Row]) -> Vec<Part> {
         vec![Column::words("system"), Column::numbers("cost"), Column::numbers("benchmarks")],
         ranked.iter().take(MOST_LISTED).map(cells).collect(),
     );
-    let listed =
-        if ranked.len() > MOST_LISTED { format!("The costliest {MOST_LISTED}") } else { "Every system".into() };
+    let listed = if ranked.len() > MOST_LISTED {
+        format!("The costliest {MOST_LISTED}")
+    } else {
+        "The list of all systems".into()
+    };
     vec![
         Part::Plot(plot),
-        means(&format!("The {AT_EACH_END} costliest and the {AT_EACH_END} cheapest"), &ends),
+        means(&[("The costliest", &ranked[..AT_EACH_END]), ("The cheapest", &ranked[ranked.len() - AT_EACH_END..])]),
         Part::caption(
             rows.iter().map(|row| row.basis),
             "Each figure is the geometric mean over a system's benchmarks.",
@@ -95,17 +103,21 @@ fn fleet(systems: &[&Summary], rows: &[&Row]) -> Vec<Part> {
     ]
 }
 
-fn means(title: &str, systems: &[&Summary]) -> Part {
+fn means(groups: &[(&str, &[&Summary])]) -> Part {
     let line = |summary: &&Summary| Line {
         detail: count(summary.benchmarks, "benchmark"),
         ..line(name(&summary.system).to_owned(), summary.geomean_cost_pct, None)
     };
-    let axis = axis(systems.iter().filter_map(|summary| summary.geomean_cost_pct));
-    chart(title, axis, systems.iter().map(line).collect())
+    let axis = axis(groups.iter().flat_map(|(_, systems)| *systems).filter_map(|summary| summary.geomean_cost_pct));
+    let group = |&(title, systems): &(&str, &[&Summary])| Group {
+        title: title.to_owned(),
+        lines: systems.iter().map(line).collect(),
+    };
+    Part::Chart(Chart { groups: groups.iter().map(group).collect(), ..chart("", axis, Vec::new()) })
 }
 
-fn chart(title: &str, axis: Axis, lines: Vec<Line>) -> Part {
-    Part::Chart(Chart { title: title.to_owned(), rule: Some(100.0), ..Chart::new(axis, AXIS_TITLE, lines) })
+fn chart(title: &str, axis: Axis, lines: Vec<Line>) -> Chart {
+    Chart { title: title.to_owned(), rule: Some(100.0), ..Chart::new(axis, AXIS_TITLE, lines) }
 }
 
 fn axis(costs: impl Iterator<Item = f64>) -> Axis {
@@ -118,10 +130,19 @@ fn line(label: String, cost: Option<f64>, interval: Option<[f64; 2]>) -> Line {
     let figure = |time: f64| if time < 1000.0 { format!("{time:.1}%") } else { format!("{}%", plain(time)) };
     Line {
         label,
-        lanes: vec![Lane::single(time, interval.map(|ends| ends.map(|end| 100.0 + end)), colour(1))],
+        lanes: vec![Lane {
+            bars: time.map(bars).unwrap_or_default(),
+            interval: interval.map(|ends| ends.map(|end| 100.0 + end)),
+        }],
         figure: time.map_or(UNKNOWN.to_owned(), figure),
         ..Line::default()
     }
+}
+
+/// Only the part beyond the baseline is in colour.
+fn bars(time: f64) -> Vec<Bar> {
+    let bar = |from, to, class: &str| Bar { from, to, class: class.to_owned(), ..Bar::default() };
+    vec![bar(0.0, time.min(100.0), "own"), bar(100.0, time.max(100.0), "slower")]
 }
 
 fn name(system: &Option<String>) -> &str {
