@@ -74,7 +74,8 @@ fn jvm_http_is_fetched_once_and_takes_the_connections_of_the_study() {
     let run = measure(&sandbox, User::Own.command(&sandbox, arguments), 0);
     check_run(&run, "jvm-http", &["plaintext", "json"], &LOAD_METRICS, "java");
 
-    let arguments = "run -b jvm-http/json --replicates 1 --set threads=8 --set connections=1024 --set duration=3";
+    let arguments =
+        "run -b jvm-http/json --replicates 1 --set threads=8 --set connections=1024 --set duration=5 --set warmup=2";
     let path = on_path(&sandbox, "mvn", "echo Maven ran again; exit 1");
     let mut again = User::Unprivileged.command(&sandbox, arguments);
     again.env("PATH", path);
@@ -151,7 +152,7 @@ fn nginx_and_redis_run_in_guests() {
     );
     let run = measure(&sandbox, User::Own.command(&sandbox, &arguments), 0);
     for name in ["nginx", "redis/get"] {
-        assert_eq!(run.metrics(name), [LOAD_METRICS, LOAD_METRICS].concat());
+        assert_eq!(run.metrics(name), LOAD_METRICS.map(|metric| [metric; 2]).concat());
         assert!(run.series(name).all(|series| series["basis"] == "emulated"));
     }
     assert!(run.warns("load-shares-condition") && run.warns("load-shares-core"));

@@ -2,14 +2,15 @@
 //!
 //! Output is kept in memory, so that a program's last words survive a full disk.
 
-use std::io::{PipeReader, Read};
+use std::io::{ErrorKind, PipeReader, Read};
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, ExitStatus};
 use std::sync::mpsc::{Receiver, channel};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 
 use crate::sys::child::{self, Running};
@@ -17,8 +18,7 @@ use crate::sys::launcher::Launcher;
 use crate::sys::tree;
 
 const KEPT_BYTES: usize = 1 << 20;
-/// A background process may hold the pipe open for ever.
-const TIME_TO_DRAIN: Duration = Duration::from_secs(1);
+const TIME_TO_DIE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Ended {
@@ -31,8 +31,7 @@ pub struct Process {
     running: Running,
     ending: Receiver<Ended>,
     ended: Option<Ended>,
-    output: Arc<Mutex<Vec<u8>>>,
-    drained: Receiver<()>,
+    output: Arc<Output>,
 }
 
 impl Process {
@@ -41,12 +40,11 @@ impl Process {
         // Servers open /dev/stderr anew, possibly as another user.
         let _ = rustix::fs::fchmod(&writer, rustix::fs::Mode::from_raw_mode(0o666));
         command.stdout(writer.try_clone().context("cannot make a pipe")?).stderr(writer);
-        let output = Arc::default();
-        let drained = collect(reader, Arc::clone(&output))?;
+        let output = Output::collect(reader)?;
         let started = Instant::now();
         let running = launcher.spawn(command, cpus)?;
         let ending = await_end(Pid::from_child(&running.0), started)?;
-        Ok(Self { running, ending, ended: None, output, drained })
+        Ok(Self { running, ending, ended: None, output })
     }
 
     pub fn id(&self) -> u32 {
@@ -76,15 +74,12 @@ impl Process {
     /// Kills it, its descendants and what is left of its group.
     pub fn kill(&mut self) {
         tree::end(self.id(), Duration::ZERO);
-        self.wait_for(TIME_TO_DRAIN);
+        self.wait_for(TIME_TO_DIE);
     }
 
     /// Standard output and error, as far as they have come.
     pub fn output(&self) -> String {
-        if self.ended.is_some() {
-            let _ = self.drained.recv_timeout(TIME_TO_DRAIN);
-        }
-        let bytes = self.output.lock().unwrap_or_else(PoisonError::into_inner);
+        let (bytes, _) = self.output.catch_up();
         // Progress displays end their lines with a bare return.
         String::from_utf8_lossy(&bytes).replace("\r\n", "\n").replace('\r', "\n")
     }
@@ -100,21 +95,37 @@ fn cpu_ticks(process: u32) -> Option<u64> {
     stat.rsplit_once(')')?.1.split_whitespace().skip(11).take(4).map(|ticks| ticks.parse::<u64>().ok()).sum()
 }
 
-/// The receiver is disconnected when the pipe has been read to its end.
-fn collect(mut pipe: PipeReader, output: Arc<Mutex<Vec<u8>>>) -> Result<Receiver<()>> {
-    let (reading, drained) = channel();
-    std::thread::Builder::new().spawn(move || {
-        let _reading = reading;
-        let mut buffer = vec![0; 1 << 16];
-        while let Ok(length @ 1..) = pipe.read(&mut buffer) {
-            let mut kept = output.lock().unwrap_or_else(PoisonError::into_inner);
-            kept.extend_from_slice(&buffer[..length]);
-            if let Some(excess) = kept.len().checked_sub(2 * KEPT_BYTES) {
-                kept.drain(..excess + KEPT_BYTES);
+struct Output {
+    pipe: PipeReader,
+    kept: Mutex<Vec<u8>>,
+}
+
+impl Output {
+    fn collect(pipe: PipeReader) -> Result<Arc<Self>> {
+        rustix::io::ioctl_fionbio(&pipe, true)?;
+        let output = Arc::new(Self { pipe, kept: Mutex::default() });
+        let shared = Arc::clone(&output);
+        std::thread::Builder::new().spawn(move || {
+            while shared.catch_up().1 {
+                let _ = poll(&mut [PollFd::new(&shared.pipe, PollFlags::IN)], None);
             }
+        })?;
+        Ok(output)
+    }
+
+    /// All that has been written so far, and whether more may come. It never waits for the pipe to
+    /// close, which a background process can put off for ever.
+    fn catch_up(&self) -> (MutexGuard<'_, Vec<u8>>, bool) {
+        let mut kept = self.kept.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_open = match (&self.pipe).take(KEPT_BYTES as u64).read_to_end(&mut kept) {
+            Ok(length) => length == KEPT_BYTES,
+            Err(error) => error.kind() == ErrorKind::WouldBlock,
+        };
+        if let Some(excess) = kept.len().checked_sub(2 * KEPT_BYTES) {
+            kept.drain(..excess + KEPT_BYTES);
         }
-    })?;
-    Ok(drained)
+        (kept, is_open)
+    }
 }
 
 fn await_end(child: Pid, started: Instant) -> Result<Receiver<Ended>> {
