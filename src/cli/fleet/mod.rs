@@ -1,0 +1,151 @@
+//! `spectax fleet`.
+
+mod answers;
+
+use std::io::IsTerminal;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use clap::Parser;
+
+use self::answers::{Measured, Printed};
+use super::answers::{ThresholdFlag, recall_failures};
+use super::output::{self, OutputArgs};
+use super::{Cli, Exit, values};
+use crate::fleet::{self, Job, Kind, Member, Options, Progress};
+use crate::formats::results_file;
+use crate::model::results::Results;
+use crate::report::text::count;
+use crate::sys::file::{self, IfExists};
+
+const EXAMPLES: &str = "\
+Examples:
+  spectax fleet -i hosts.ini -- inspect
+  spectax fleet -i hosts.ini --html fleet.html -- ab default ssbd -b syscalls
+  spectax fleet -i hosts.ini --become --serial 2 -- ab nopti pti=on --on reboot --yes
+
+Run the same command again to finish the hosts that are missing.";
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Args {
+    /// An Ansible inventory: a file, a folder, or hosts with a comma after each
+    #[arg(short, long, required = true)]
+    inventory: Vec<String>,
+
+    /// Only the hosts that match this Ansible pattern
+    #[arg(long, value_name = "PATTERN")]
+    limit: Option<String>,
+
+    /// How many hosts measure at a time [default: 1 with --on reboot or --on host, else all]
+    #[arg(long, value_name = "N")]
+    serial: Option<NonZeroUsize>,
+
+    /// Run as root on the hosts, as Ansible's --become does
+    #[arg(long = "become")]
+    as_root: bool,
+
+    /// How long a host may be silent [default: 1m; across reboots, --max-time plus 30m, or 4h]
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    patience: Option<Duration>,
+
+    /// Forget the answers to earlier calls, and measure every host again
+    #[arg(long)]
+    fresh: bool,
+
+    /// Save all hosts' results in one file
+    #[arg(short = 'o', long = "output", value_name = "FILE")]
+    file: Option<PathBuf>,
+
+    /// Replace that file if it exists
+    #[arg(long, requires = "file")]
+    force: bool,
+
+    /// inspect, run, ab, attribute, profile, price or estimate, with its arguments
+    #[arg(last = true, required = true, value_name = "SUBCOMMAND")]
+    words: Vec<String>,
+
+    #[command(flatten)]
+    output: OutputArgs,
+
+    #[command(flatten)]
+    threshold: ThresholdFlag,
+}
+
+pub fn run(args: Args) -> Result<Exit> {
+    let job = Job::new(args.words.clone())?;
+    check_usage(&job)?;
+    args.output.check()?;
+    if let Some(path) = &args.file {
+        anyhow::ensure!(job.kind == Kind::Results, "`{}` has no results for -o: use --format json", job.words[0]);
+        file::check_writable(path, args.if_exists())?;
+    }
+    let options = args.options();
+    let mut gathered = fleet::gather(&job, &options, |progress| tell(&progress, options.batch(&job)))?;
+    let results = Results { runs: gathered.members.iter_mut().flat_map(|member| member.runs.drain(..)).collect() };
+    let is_whole =
+        gathered.members.iter().all(Member::is_done) && results.runs.iter().all(|run| run.failures.is_empty());
+    if results.runs.is_empty() {
+        args.output.deliver(&Printed::new(job.kind, &gathered.members))?;
+    } else {
+        if let Some(path) = &args.file {
+            results_file::write(path, &results, args.if_exists())?;
+        }
+        args.output.deliver(&Measured::new(&gathered.members, &results, &args.threshold.options())?)?;
+        recall_failures(&results);
+        output::note(&format!("Each host's results are in {}", gathered.folder.display()));
+    }
+    Ok(if is_whole { Exit::Done } else { Exit::Failed })
+}
+
+impl Args {
+    fn options(&self) -> Options {
+        Options {
+            inventories: self.inventory.clone(),
+            limit: self.limit.clone(),
+            serial: self.serial.map(NonZeroUsize::get),
+            as_root: self.as_root,
+            fresh: self.fresh,
+            patience: self.patience,
+        }
+    }
+
+    fn if_exists(&self) -> IfExists {
+        if self.force { IfExists::Replace } else { IfExists::Refuse }
+    }
+}
+
+/// A mistyped flag should fail once here, and not once on every host.
+fn check_usage(job: &Job) -> Result<()> {
+    let words = ["spectax"].into_iter().chain(job.words.iter().map(String::as_str));
+    Cli::try_parse_from(words).map(drop).map_err(|error| {
+        let text = error.to_string();
+        let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        let cause = cause.split_whitespace().collect::<Vec<_>>().join(" ");
+        anyhow!("{cause}; see `spectax {} --help`", job.words[0])
+    })
+}
+
+fn tell(progress: &Progress, batch: Option<usize>) {
+    if let Progress::Planned { kept: kept @ 1.., since, .. } = progress {
+        let hosts = count(*kept, "host");
+        output::note(&format!("Using the answers of {hosts} to a call begun at {since}; --fresh measures them again."));
+    }
+    if !std::io::stderr().is_terminal() {
+        return;
+    }
+    match progress {
+        Progress::Planned { missing: 0, .. } => {}
+        Progress::Planned { missing, .. } => {
+            let pace = batch.map(|hosts| format!(", {hosts} at a time")).unwrap_or_default();
+            output::note(&format!(
+                "Running on {}{pace}. After Ctrl-C, the same command carries on.",
+                count(*missing, "host")
+            ));
+        }
+        Progress::Started(host) => output::note(&format!("{host}: started")),
+        Progress::Ended(member) => output::note(&format!("{}: {}", member.system, member.outcome.state.words())),
+    }
+}

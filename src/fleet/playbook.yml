@@ -1,0 +1,121 @@
+# Runs one spectax command on every host of an inventory.
+# spectax reads the messages that start with "spectax-event". No task may fail, because Ansible gives up when
+# a whole batch does, except those that stop the rollout on purpose.
+
+- name: Deliver spectax
+  hosts: all
+  gather_facts: false
+  ignore_unreachable: true
+  ignore_errors: true
+  vars:
+    # Several names in an inventory may share a home folder.
+    spectax_key: "{{ (inventory_hostname | hash('sha256'))[:12] }}"
+  tasks:
+    - name: Leave the hosts that are done
+      ansible.builtin.meta: end_host
+      when: inventory_hostname in spectax_done
+
+    - name: Make a folder that survives a reboot
+      ansible.builtin.file:
+        path: "{{ spectax_dir | default('~/.cache/spectax-fleet') }}/{{ spectax_job }}-{{ spectax_key }}"
+        state: directory
+        mode: "0755"
+      register: spectax_folder
+
+    - name: Copy the binary
+      ansible.builtin.copy:
+        src: "{{ spectax_binary | default(playbook_dir ~ '/spectax') }}"
+        dest: "{{ spectax_folder.path }}/spectax"
+        mode: "0755"
+      register: spectax_copy
+      when: spectax_folder is succeeded and spectax_folder is reachable
+
+    - name: Copy the job
+      ansible.builtin.copy:
+        src: "{{ playbook_dir }}/job.sh"
+        dest: "{{ spectax_folder.path }}/job.sh"
+        mode: "0644"
+      register: spectax_script
+      when: spectax_folder is succeeded and spectax_folder is reachable
+
+    - name: Try the binary
+      ansible.builtin.raw: sh {{ spectax_folder.path | quote }}/job.sh check
+      register: spectax_check
+      when: spectax_script is not skipped
+
+    - name: Report the delivery
+      ansible.builtin.debug:
+        msg: "spectax-event {{ {'host': inventory_hostname, 'stage': 'delivery', 'steps': steps} | to_json }}"
+      vars:
+        steps: "{{ [spectax_folder, spectax_copy, spectax_script, spectax_check] }}"
+
+    - name: Keep the rollout stopped while a host that began it is away
+      ansible.builtin.fail:
+      when: inventory_hostname in spectax_begun and spectax_folder is unreachable
+      ignore_errors: false
+      any_errors_fatal: true
+
+    - name: Gather the hosts that are ready
+      ansible.builtin.group_by:
+        key: spectax_ready
+      when:
+        - spectax_copy is succeeded and spectax_copy is reachable
+        - "'spectax-job ready' in spectax_check.stdout | default('')"
+
+- name: Measure
+  hosts: spectax_ready
+  gather_facts: false
+  serial: "{{ spectax_serial }}"
+  ignore_unreachable: true
+  ignore_errors: true
+  vars:
+    spectax_run: sh {{ spectax_folder.path | quote }}/job.sh
+    spectax_file: "{{ playbook_dir }}/fetched/{{ inventory_hostname | hash('sha256') }}"
+    spectax_said: "{{ spectax_wait.stdout | default('') }}"
+    spectax_is_over: "{{ 'spectax-job ended' in spectax_said }}"
+  tasks:
+    - name: See that the host is still there
+      ansible.builtin.raw: "true"
+      register: spectax_ping
+
+    - name: Report the start
+      ansible.builtin.debug:
+        msg: "spectax-event {{ {'host': inventory_hostname, 'stage': 'start', 'steps': [spectax_ping]} | to_json }}"
+
+    - name: Leave a host that went down before its turn
+      ansible.builtin.meta: end_host
+      when: (spectax_ping is unreachable or spectax_ping is failed) and inventory_hostname not in spectax_begun
+
+    # One command with no files of Ansible's behind it, so that it can be repeated after any reboot.
+    - name: Start the job and wait for it
+      ansible.builtin.raw: "{{ spectax_run }} advance"
+      vars:
+        ansible_ssh_retries: "{{ spectax_reconnections }}"
+      register: spectax_wait
+      until: spectax_wait.stdout | default('') is search('spectax-job (ended|interrupted)') or spectax_wait.rc | default(0) in [2, 127]
+      retries: "{{ spectax_rounds }}"
+      delay: 1
+
+    - name: Fetch the answer
+      ansible.builtin.fetch:
+        src: "{{ spectax_folder.path }}/answer.json"
+        dest: "{{ spectax_file }}"
+        flat: true
+      register: spectax_fetch
+      when: "'spectax-job answered' in spectax_said"
+
+    - name: Report the end
+      ansible.builtin.debug:
+        msg: "spectax-event {{ {'host': inventory_hostname, 'stage': 'end', 'steps': steps, 'file': spectax_file} | to_json }}"
+      vars:
+        steps: "{{ [spectax_wait, spectax_fetch] }}"
+
+    - name: Clean up
+      ansible.builtin.raw: "{{ spectax_run }} clean"
+      when: spectax_is_over | bool and spectax_fetch is succeeded and spectax_fetch is reachable
+
+    - name: Stop the rollout at a host that did not come back
+      ansible.builtin.fail:
+      when: spectax_disrupts and not spectax_is_over | bool
+      ignore_errors: false
+      any_errors_fatal: true

@@ -1,1 +1,0 @@
-//! A fleet, for people.

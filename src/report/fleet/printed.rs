@@ -1,0 +1,207 @@
+//! The hosts' answers to the commands that save no results: `inspect`, `price` and `estimate`.
+
+use anyhow::Result;
+use indexmap::{IndexMap, IndexSet};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{hardware, left_out, names};
+use crate::fleet::groups::Hardware;
+use crate::fleet::{Kind, Member};
+use crate::formats::csv_text::{self, Cell};
+use crate::model::host::{Host, State};
+use crate::model::mitigation::{self, Activity};
+use crate::report::document::{Column, Document, Text, Tone};
+use crate::report::number::{UNKNOWN, percent, percent_range, quantity};
+use crate::report::text::count;
+
+const MOST_ROWS: usize = 40;
+
+pub fn document(kind: Kind, members: &[Member]) -> Document {
+    match kind {
+        Kind::Inspection => inspection(members),
+        Kind::Prices => prices(members),
+        Kind::Estimate | Kind::Results => estimates(members),
+    }
+}
+
+/// One row for each status line, price or estimate of each host.
+pub fn csv(kind: Kind, members: &[Member]) -> Result<String> {
+    let (list, columns): (&str, &[(&str, &str)]) = match kind {
+        Kind::Inspection => (
+            "vulnerabilities",
+            &[
+                ("cpu", "/cpu/model"),
+                ("pcid", "/cpu/pcid"),
+                ("name", "/name"),
+                ("state", "/state"),
+                ("running", "/running"),
+                ("text", "/text"),
+            ],
+        ),
+        Kind::Prices => (
+            "prices",
+            &[
+                ("mechanism", "/mechanism"),
+                ("ns", "/ns"),
+                ("ns_low", "/ci_ns/0"),
+                ("ns_high", "/ci_ns/1"),
+                ("active", "/active"),
+            ],
+        ),
+        Kind::Estimate | Kind::Results => (
+            "",
+            &[
+                ("basis", "/basis"),
+                ("cost_pct", "/cost_pct"),
+                ("cost_low_pct", "/cost_range_pct/0"),
+                ("cost_high_pct", "/cost_range_pct/1"),
+            ],
+        ),
+    };
+    let rows = answers(members).flat_map(|(system, answer)| {
+        let items = answer[list]
+            .as_array()
+            .filter(|items| !items.is_empty())
+            .map_or(std::slice::from_ref(answer), Vec::as_slice);
+        items.iter().map(move |item| {
+            let cells = columns.iter().map(|(_, path)| match item.pointer(path).or(answer.pointer(path)) {
+                Some(Value::String(text)) => text.as_str().into(),
+                Some(Value::Bool(flag)) => Cell::Text(flag.to_string()),
+                other => other.and_then(Value::as_f64).into(),
+            });
+            [system.into()].into_iter().chain(cells).collect()
+        })
+    });
+    csv_text::write(&["system"].into_iter().chain(columns.iter().map(|(title, _)| *title)).collect::<Vec<_>>(), rows)
+}
+
+fn answers(members: &[Member]) -> impl Iterator<Item = (&str, &Value)> {
+    members.iter().filter_map(|member| Some((member.system.as_str(), member.answer.as_ref()?)))
+}
+
+fn inspection(members: &[Member]) -> Document {
+    let hosts: Vec<(&str, Host)> =
+        answers(members).map(|(system, answer)| (system, Host::deserialize(answer).unwrap_or_default())).collect();
+    let mut alike: IndexMap<[String; 5], Vec<&str>> = IndexMap::new();
+    hosts.iter().for_each(|(system, host)| alike.entry(protection(host)).or_default().push(system));
+    alike.sort_by(|_, one, _, other| other.len().cmp(&one.len()));
+    let row = |(cells, systems): (&[String; 5], &Vec<&str>)| {
+        let tones = [
+            Tone::Plain,
+            if cells[1] == "no" { Tone::Caution } else { Tone::Plain },
+            Tone::Plain,
+            Tone::Caution,
+            Tone::Bad,
+        ];
+        let cells =
+            tones.into_iter().zip(cells).map(|(tone, cell)| if cell == "none" { Tone::Quiet } else { tone }.of(cell));
+        [Tone::Strong.of(names(systems))].into_iter().chain(cells).collect()
+    };
+    let mut document = Document::default();
+    let columns = ["hosts", "machine", "PCID", "running", "partly mitigated", "vulnerable"].map(Column::words);
+    document.table(columns.into(), alike.iter().take(MOST_ROWS).map(row).collect());
+    left_out(&mut document, alike.len(), MOST_ROWS, "row");
+    let lacking = |with_pti: bool| -> Vec<&str> {
+        let lacks = |host: &Host| host.cpu.pcid == Some(false) && (host.pti == Some(true)) == with_pti;
+        hosts.iter().filter(|(_, host)| lacks(host)).map(|(system, _)| *system).collect()
+    };
+    for (systems, meaning) in
+        [(lacking(true), "which makes their PTI cost more"), (lacking(false), "and not known to run PTI")]
+    {
+        if !systems.is_empty() {
+            document.paragraph(format!(
+                "{} without PCID, {meaning}: {}.",
+                count(systems.len(), "host"),
+                names(&systems)
+            ));
+        }
+    }
+    document
+}
+
+/// The cells that describe a host. Hosts for which all match share a row.
+fn protection(host: &Host) -> [String; 5] {
+    let list = |names: Vec<&str>| match names[..] {
+        _ if host.vulnerabilities.is_empty() => "unknown".to_owned(),
+        [] => "none".to_owned(),
+        _ => names.join(", "),
+    };
+    let in_state = |state| {
+        list(host.vulnerabilities.iter().filter(|line| line.state == state).map(|line| line.name.as_str()).collect())
+    };
+    let running = mitigation::of_host(host).filter(|row| row.activity(host) == Activity::Running);
+    let machine = hardware(&Hardware { pcid: None, ..Hardware::of(host) });
+    [
+        format!("{machine}, kernel {}", host.kernel.as_deref().unwrap_or("unknown")),
+        host.cpu.pcid.map_or(UNKNOWN, |pcid| if pcid { "yes" } else { "no" }).to_owned(),
+        list(running.map(|row| row.name).collect()),
+        in_state(State::Partly),
+        in_state(State::Vulnerable),
+    ]
+}
+
+fn prices(members: &[Member]) -> Document {
+    fn of(answer: &Value) -> impl Iterator<Item = &Value> {
+        answer["prices"].as_array().into_iter().flatten()
+    }
+    let mechanisms: IndexSet<&str> =
+        answers(members).flat_map(|(_, answer)| of(answer)).filter_map(|price| price["mechanism"].as_str()).collect();
+    let row = |(system, answer): (&str, &Value)| {
+        let cells = mechanisms.iter().map(|mechanism| {
+            let price = of(answer).find(|price| price["mechanism"] == *mechanism).unwrap_or(&Value::Null);
+            let time = price["ns"].as_f64().map_or(UNKNOWN.to_owned(), |ns| quantity(ns, "ns"));
+            if price["active"] == true { Tone::Strong.of(format!("{time} (on)")) } else { time.into() }
+        });
+        [system.into()].into_iter().chain(cells).collect()
+    };
+    let columns = [Column::words("host")].into_iter().chain(mechanisms.iter().copied().map(Column::numbers));
+    per_host(columns.collect(), answers(members).map(row).collect())
+}
+
+fn estimates(members: &[Member]) -> Document {
+    let mut answers: Vec<_> = answers(members).collect();
+    let cost = |answer: &Value| answer["cost_pct"].as_f64().unwrap_or(f64::NEG_INFINITY);
+    answers.sort_by(|(_, one), (_, other)| cost(other).total_cmp(&cost(one)));
+    let row = |(system, answer): (&str, &Value)| {
+        let range = <[f64; 2]>::deserialize(&answer["cost_range_pct"]).map_or(UNKNOWN.to_owned(), percent_range);
+        vec![
+            system.into(),
+            Tone::Strong.of(percent(cost(answer))),
+            range.into(),
+            answer["basis"].as_str().unwrap_or(UNKNOWN).into(),
+        ]
+    };
+    let columns =
+        vec![Column::words("host"), Column::numbers("cost"), Column::numbers("range"), Column::words("basis")];
+    per_host(columns, answers.into_iter().map(row).collect())
+}
+
+fn per_host(columns: Vec<Column>, rows: Vec<Vec<Text>>) -> Document {
+    let (mut document, all) = (Document::default(), rows.len());
+    document.table(columns, rows.into_iter().take(MOST_ROWS).collect());
+    left_out(&mut document, all, MOST_ROWS, "host");
+    document
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fleet::{self, Outcome};
+
+    #[test]
+    fn like_hosts_share_a_row_and_those_without_pcid_are_named() {
+        let member = |number: usize| {
+            let mut host = Host::with_lines(&[("meltdown", "Mitigation: PTI"), ("mds", "Vulnerable")]);
+            host.cpu.pcid = Some(number != 7);
+            let outcome = Outcome { state: fleet::State::Done, message: None };
+            Member { system: format!("h{number}"), outcome, answer: serde_json::to_value(host).ok(), runs: Vec::new() }
+        };
+        let page = document(Kind::Inspection, &Vec::from_iter((0..100).map(member))).to_markdown();
+        assert!(page.contains("h5 and 93 more |") && page.contains("| yes | pti | none | mds |"), "{page}");
+        assert!(
+            page.contains("| h7 |") && page.contains("1 host without PCID, which makes their PTI cost more: h7."),
+            "{page}"
+        );
+    }
+}

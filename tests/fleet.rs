@@ -1,0 +1,259 @@
+//! `spectax fleet`, with real Ansible and real sshd servers on loopback.
+//!
+//! Every "host" is this machine, so none may ever run `--on reboot` or `--on host` for real.
+//! The tests of the rollout give them a stand-in for the binary, and restart sshd in place of a reboot.
+
+mod common;
+
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::os::unix::fs::PermissionsExt;
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use common::{BINARY, Outcome, Sandbox, eventually};
+use serde_json::Value;
+
+const PATIENCE: Duration = Duration::from_secs(600);
+const NAMES: [&str; 3] = ["one", "two", "three"];
+/// Notes that it was started, and then waits for the test to "reboot" its host.
+const STAND_IN: &str = r#"#!/bin/sh
+case $1 in
+--version) echo stand-in ;;
+status) cat "$HOST_FOLDER/status" ;;
+ab)
+    echo "{ \"experiments\": [{ \"state\": \"running\", \"output\": \"$3\" }] }" >"$HOST_FOLDER/status"
+    echo "$3" >>"$HOST_FOLDER/starts"
+    sleep 600
+    ;;
+esac
+"#;
+
+struct Host {
+    name: &'static str,
+    address: SocketAddr,
+    sshd: Option<Child>,
+}
+
+struct Fleet {
+    hosts: Vec<Host>,
+    sandbox: Sandbox,
+}
+
+impl Fleet {
+    /// `variables` are lines for the inventory's `[all:vars]`.
+    fn start(variables: &str) -> Self {
+        let sandbox = Sandbox::new();
+        for key in ["host_key", "user_key"] {
+            let made = sandbox.program("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-f", key]).status();
+            assert!(made.expect("ssh-keygen is installed").success());
+        }
+        // An address of its own keeps other programs from taking the port of a host that is down.
+        let host = |name| {
+            let address = format!("127.{}.{}.1:0", fastrand::u8(1..), fastrand::u8(..));
+            Host { name, address: TcpListener::bind(address).unwrap().local_addr().unwrap(), sshd: None }
+        };
+        let mut fleet = Self { hosts: NAMES.map(host).into(), sandbox };
+        fleet.write_inventory(variables);
+        (0..NAMES.len()).for_each(|place| fleet.bring_up(place));
+        fleet
+    }
+
+    fn write_inventory(&self, variables: &str) {
+        let folder = self.sandbox.path("").display().to_string();
+        let line = |host: &Host| {
+            format!("{} ansible_host={} ansible_port={}\n", host.name, host.address.ip(), host.address.port())
+        };
+        let hosts: String = self.hosts.iter().map(line).collect();
+        let shared = format!(
+            "spectax_dir={folder}jobs\nansible_python_interpreter=/usr/bin/python3\n{}",
+            variables.replace("@/", &folder)
+        );
+        self.sandbox.write("hosts.ini", format!("{hosts}[all:vars]\n{shared}\n"));
+        self.sandbox.write("known_hosts", format!("* {}", self.sandbox.read("host_key.pub")));
+        let ssh = format!(
+            "-F /dev/null -i {folder}user_key -o UserKnownHostsFile={folder}known_hosts -o ControlMaster=auto -o ControlPersist=10s"
+        );
+        self.sandbox.write(
+            "ansible.cfg",
+            format!("[defaults]\nhome={folder}a\nlocal_tmp={folder}a\nremote_tmp={folder}r\ntimeout=60\n[ssh_connection]\npipelining=true\ncontrol_path_dir={folder}c\nssh_args={ssh}\n"),
+        );
+    }
+
+    fn bring_up(&mut self, place: usize) {
+        let (folder, host) = (self.sandbox.path("").display().to_string(), &mut self.hosts[place]);
+        let (name, address) = (host.name, host.address);
+        let configuration = self.sandbox.write(
+            &format!("{name}/sshd_config"),
+            format!(
+                "ListenAddress {address}\nHostKey {folder}host_key\nAuthorizedKeysFile {folder}user_key.pub\nPidFile none\n\
+                 StrictModes no\nPasswordAuthentication no\nKbdInteractiveAuthentication no\nSubsystem sftp internal-sftp\n\
+                 SetEnv XDG_STATE_HOME={folder}{name} HOST_FOLDER={folder}{name}\n"
+            ),
+        );
+        // As root, sshd wants this folder, which its service would have made.
+        let _ = std::fs::create_dir_all("/run/sshd");
+        let sshd = Command::new("/usr/sbin/sshd").args(["-D", "-f"]).arg(configuration).spawn();
+        host.sshd = Some(sshd.expect("openssh-server is installed"));
+        eventually("sshd listens", PATIENCE, || TcpStream::connect(address).is_ok());
+    }
+
+    fn command(&self, line: &str) -> Command {
+        let mut command = self.sandbox.command(&["fleet", "-i", "hosts.ini"]);
+        command.args(shlex::split(line).unwrap()).env("ANSIBLE_CONFIG", self.sandbox.path("ansible.cfg"));
+        command.stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    fn run(&self, line: &str) -> Outcome {
+        self.command(line).output().unwrap().into()
+    }
+
+    /// Where the stand-in was asked to save its results, once for each time that it was started.
+    fn starts(&self, place: usize) -> Vec<String> {
+        let starts = std::fs::read_to_string(self.sandbox.path(&format!("{}/starts", NAMES[place])));
+        starts.unwrap_or_default().lines().map(str::to_owned).collect()
+    }
+
+    /// Ends a stand-in's experiment, as the last boot would.
+    fn finish(&self, place: usize) {
+        std::fs::copy(self.sandbox.path("results.json"), &self.starts(place)[0]).unwrap();
+        self.sandbox.write(&format!("{}/status", NAMES[place]), r#"{ "experiments": [] }"#);
+    }
+}
+
+impl Host {
+    /// Ends the server and all that it started, as a power cut would.
+    fn take_down(&mut self) {
+        let Some(mut sshd) = self.sshd.take() else { return };
+        let mut family = vec![sshd.id().to_string()];
+        for place in 0.. {
+            let Some(parent) = family.get(place) else { break };
+            let children =
+                std::fs::read_to_string(format!("/proc/{parent}/task/{parent}/children")).unwrap_or_default();
+            family.extend(children.split_whitespace().map(str::to_owned));
+        }
+        let _ = Command::new("sh").args(["-c", &format!("kill -9 {} 2>/dev/null", family.join(" "))]).status();
+        let _ = sshd.wait();
+    }
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        self.take_down();
+    }
+}
+
+fn states(answer: &Value) -> Vec<&str> {
+    answer["hosts"].as_array().unwrap().iter().map(|host| host["state"].as_str().unwrap()).collect()
+}
+
+fn main_rows(answer: &Value) -> Vec<&Value> {
+    answer["rows"].as_array().unwrap().iter().filter(|row| row["main"] == true).collect()
+}
+
+#[test]
+#[ignore = "needs ansible-core and sshd; scripts/test runs it"]
+fn a_host_that_is_down_loses_nothing_for_the_others_and_is_finished_later() {
+    let mut fleet = Fleet::start("");
+    fleet.hosts[1].take_down();
+    // The words would not survive a template or a careless shell.
+    let job = r#"-- ab default syscall_delay=20us --replicates 10 --max-time 10m
+                 -- sh -c 'test "$0" = "{{ it'\''s }} \$x" && exec dd if=/dev/zero of=/dev/null bs=1 count=2000' "{{ it's }} \$x""#;
+    let first = fleet.run(&format!("--serial 1 --format json {job}")).exits(3).complains("two is unreachable").json();
+    assert_eq!(states(&first), ["done", "unreachable", "done"]);
+    assert_eq!(main_rows(&first).iter().map(|row| &row["system"]).collect::<Vec<_>>(), ["one", "three"]);
+    assert!(main_rows(&first).iter().all(|row| row["cost_pct"].as_f64().unwrap() > 100.0), "{first}");
+    assert_eq!(first["groups"][0]["systems"], serde_json::json!(["one", "three"]));
+
+    fleet.bring_up(1);
+    [0, 2].into_iter().for_each(|place| fleet.hosts[place].take_down());
+    let second = fleet.run(&format!("--format json -o all.json {job}")).exits(0).json();
+    assert_eq!(states(&second), ["done"; 3]);
+    assert_eq!(main_rows(&second)[0]["candidate"], main_rows(&first)[0]["candidate"]);
+    assert_eq!(fleet.sandbox.spectax("compare all.json --format json").exits(0).json()["rows"], second["rows"]);
+    assert_eq!(std::fs::read_dir(fleet.sandbox.path("jobs")).unwrap().count(), 0);
+
+    fleet.run(&format!("--html page.html {job}")).exits(0).prints("3 hosts").complains("--fresh");
+    assert!(fleet.sandbox.read("page.html").contains("three"));
+    assert_eq!(
+        states(&fleet.run(&format!("--fresh --limit one --format json {job}")).exits(3).json()),
+        ["unreachable"]
+    );
+}
+
+#[test]
+#[ignore = "needs ansible-core and sshd; scripts/test runs it"]
+fn inspect_gives_one_table_and_a_foreign_binary_is_refused() {
+    let fleet = Fleet::start("[foreign]\nthree\n[foreign:vars]\nspectax_binary=@/foreign");
+    let mut header = std::fs::read(BINARY).unwrap()[..4096].to_vec();
+    const MACHINE_FIELD: usize = 18;
+    header[MACHINE_FIELD] = 0xfe;
+    fleet.sandbox.write("foreign", header);
+    let kernel = fleet.sandbox.spectax("inspect --format json").json()["kernel"].take();
+    let outcome = fleet.run("--format markdown -- inspect").exits(3).complains("three cannot run this spectax binary");
+    outcome.prints("| one, two |").prints("PCID").prints(kernel.as_str().unwrap());
+}
+
+#[test]
+#[ignore = "needs ansible-core and sshd; scripts/test runs it"]
+fn a_failing_command_is_reported_with_its_words_and_tried_again() {
+    let fleet = Fleet::start("");
+    let gate = fleet.sandbox.path("gate");
+    let job = format!("--limit one --format json -- run --replicates 2 -- cat {}", gate.display());
+    assert_eq!(states(&fleet.run(&job).exits(3).complains("No such file").json()), ["failed"]);
+    fleet.sandbox.write("gate", "");
+    let answer = fleet.run(&job).exits(0).json();
+    assert_eq!((states(&answer), &answer["series"][0]["system"]), (vec!["done"], &"one".into()));
+}
+
+#[test]
+#[ignore = "needs ansible-core and sshd; scripts/test runs it"]
+fn reboots_go_one_at_a_time_and_stop_at_a_host_that_does_not_come_back() {
+    let mut fleet = Fleet::start("spectax_binary=@/stand-in");
+    std::fs::set_permissions(fleet.sandbox.write("stand-in", STAND_IN), PermissionsExt::from_mode(0o755)).unwrap();
+    fleet.sandbox.spectax("ab default default --replicates 2 -o results.json -- true").exits(0);
+    // Real spectax refuses `no-such-benchmark` before it touches anything, should it ever get here.
+    let job = "--patience 20s --format json -- ab default nopti --on reboot --yes -b no-such-benchmark";
+    let rollout = fleet.command(job).spawn().unwrap();
+
+    eventually("the first host starts", PATIENCE, || !fleet.starts(0).is_empty());
+    fleet.hosts[0].take_down();
+    std::thread::sleep(Duration::from_secs(2));
+    fleet.bring_up(0);
+    std::thread::sleep(Duration::from_secs(6));
+    assert!(fleet.starts(1).is_empty(), "the second host did not wait for the first");
+    fleet.finish(0);
+    eventually("the second host starts", PATIENCE, || !fleet.starts(1).is_empty());
+    fleet.hosts[1].take_down();
+
+    let outcome = Outcome::from(rollout.wait_with_output().unwrap()).exits(3).complains("two did not come back");
+    assert_eq!(states(&outcome.json()), ["done", "lost", "not-started"]);
+    assert_eq!(states(&fleet.run(job).exits(3).json()), ["done", "lost", "not-started"]);
+    assert!(fleet.starts(2).is_empty());
+
+    fleet.finish(1);
+    fleet.bring_up(1);
+    let rollout = fleet.command(job).spawn().unwrap();
+    eventually("the third host starts", PATIENCE, || !fleet.starts(2).is_empty());
+    fleet.finish(2);
+    fleet.hosts[2].take_down();
+    fleet.bring_up(2);
+    assert_eq!(states(&Outcome::from(rollout.wait_with_output().unwrap()).exits(0).json()), ["done"; 3]);
+    assert_eq!([0, 1, 2].map(|place| fleet.starts(place).len()), [1; 3]);
+}
+
+#[test]
+fn mistakes_are_found_before_any_host_is_contacted() {
+    let sandbox = Sandbox::new();
+    for (job, message) in [
+        ("compare a b", "name one of"),
+        ("run --no-such-flag", "--no-such-flag"),
+        ("run -o x.json", "before the `--`"),
+        ("ab default nopti --on reboot", "--yes"),
+    ] {
+        sandbox.spectax(&format!("fleet -i absent.ini -- {job}")).exits(2).complains(message);
+    }
+    let without_ansible =
+        sandbox.command(&["fleet", "-i", "absent.ini", "--", "inspect"]).env("PATH", "/absent").output();
+    Outcome::from(without_ansible.unwrap()).exits(2).complains("install ansible-core");
+}
