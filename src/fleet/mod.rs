@@ -18,7 +18,7 @@ use self::event::{Event, Meaning};
 pub use self::job::{Job, Kind};
 use self::store::Store;
 use crate::formats::results_file;
-use crate::model::results::Run;
+use crate::model::results::{Run, is_control};
 use crate::model::warning::Warning;
 
 #[derive(Clone, Debug, Default)]
@@ -185,8 +185,10 @@ impl Member {
             let messages = run.warnings.iter_mut().map(|warning| &mut warning.message);
             messages.for_each(|message| *message = format!("{host}: {message}"));
         }
-        if member.runs.iter().all(|run| run.series.is_empty()) {
-            let failure = member.runs.iter().flat_map(|run| &run.failures).next();
+        let failure = member.runs.iter().flat_map(|run| &run.failures).next();
+        let mut series = member.runs.iter().flat_map(|run| &run.series);
+        // `run` adds a control, which is no answer if all that was asked for failed.
+        if series.all(|series| failure.is_some() && is_control(&series.benchmark)) {
             bail!("{}", failure.map_or("nothing was measured", |failure| &failure.message));
         }
         let failures = member.runs.iter_mut().flat_map(|run| &mut run.failures);
