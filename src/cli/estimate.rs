@@ -62,6 +62,10 @@ pub struct Args {
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     max_time: Option<Duration>,
 
+    /// Time this many runs before the one that is counted [default: as many as fit in 2s]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), conflicts_with_all = ["pid", "cgroup"])]
+    runs: Option<u32>,
+
     /// A shell line to run before every run of the command, which is not counted
     #[arg(long, value_name = "LINE", requires = "command")]
     prepare: Option<String>,
@@ -100,13 +104,14 @@ pub fn run(args: Args) -> Result<Exit> {
 
 /// Today's bill for `command`, in about `budget` or the time of two runs.
 pub(super) fn quick(command: &UserCommand, prices: &Priced, budget: Duration) -> Result<Estimated> {
-    predict(Subject::Benchmark(Benchmark::Command(command.clone())), &today::pricing(&prices.0), budget)
+    let subject = Subject::Benchmark { benchmark: Benchmark::Command(command.clone()), timed_runs: None };
+    predict(subject, &today::pricing(&prices.0), budget)
 }
 
 fn predict(subject: Subject, pricing: &Pricing, budget: Duration) -> Result<Estimated> {
     let name = match &subject {
-        Subject::Benchmark(Benchmark::Command(command)) => format!("`{}`", command.line()),
-        Subject::Benchmark(benchmark) => benchmark.name().to_owned(),
+        Subject::Benchmark { benchmark: Benchmark::Command(command), .. } => format!("`{}`", command.line()),
+        Subject::Benchmark { benchmark, .. } => benchmark.name().to_owned(),
         Subject::Running(Group::Process(id)) => format!("process {id}"),
         Subject::Running(Group::Cgroup(path)) => format!("cgroup {}", path.display()),
     };
@@ -118,13 +123,17 @@ impl Args {
         if let Some(group) = self.pid.map(Group::Process).or(self.cgroup.clone().map(Group::Cgroup)) {
             return Ok(Subject::Running(group));
         }
+        Ok(Subject::Benchmark { benchmark: self.benchmark()?, timed_runs: self.runs })
+    }
+
+    fn benchmark(&self) -> Result<Benchmark> {
         let Some(pattern) = &self.bench else {
             let (argv, prepare) = (self.command.clone(), self.prepare.clone());
             let command = UserCommand { argv, prepare, warmup_runs: 0, timeout: self.timeout, pipe_output: false };
-            return Ok(Subject::Benchmark(Benchmark::Command(command)));
+            return Ok(Benchmark::Command(command));
         };
         match &catalog::select(std::slice::from_ref(pattern), &self.workloads.options()?)?.benchmarks[..] {
-            [workload @ Benchmark::Workload(_)] => Ok(Subject::Benchmark(workload.clone())),
+            [workload @ Benchmark::Workload(_)] => Ok(workload.clone()),
             [Benchmark::Probe(_), ..] => bail!("a probe is what prices come from: give -b a workload"),
             several => {
                 let names: Vec<&str> = several.iter().map(Benchmark::name).collect();

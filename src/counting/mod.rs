@@ -24,8 +24,11 @@ pub const ROLE: &str = "__count";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Subject {
-    /// Something to start.
-    Benchmark(Benchmark),
+    /// Something to start, and how often to time it if not for as long as is useful.
+    Benchmark {
+        benchmark: Benchmark,
+        timed_runs: Option<u32>,
+    },
     Running(Group),
 }
 

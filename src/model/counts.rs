@@ -97,10 +97,6 @@ impl Usage {
             }),
         }
     }
-
-    pub fn scaled(&self, factor: f64) -> Self {
-        Self::default().plus(factor, self)
-    }
 }
 
 impl Calls {

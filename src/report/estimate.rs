@@ -61,6 +61,9 @@ fn headline(estimate: &Estimate) -> Document {
     let time = if estimate.counts.per == Stretch::Run { "elapsed time" } else { "CPU time" };
     let lead = if estimate.counts.floor { "At least" } else { "About" };
     document.paragraph(match estimate.cost_pct.zip(estimate.cost_range_pct) {
+        Some((_, range)) if !estimate.counts.floor && range.iter().all(|end| end.abs() < 0.1) => {
+            Tone::Strong.of(format!("Under 0.1% in {time}."))
+        }
         Some((cost, range)) => {
             Tone::Strong.of(format!("{lead} {} in {time}; the range is {}.", percent(cost), percent_range(range)))
         }

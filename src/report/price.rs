@@ -9,6 +9,9 @@ use crate::formats::csv_text::{self, Cell};
 
 pub fn document(list: &PriceList) -> Document {
     let mut document = table(list, "What each mitigation's instructions cost on this CPU", |_| true);
+    if let Some(ns) = list.system_call_ns {
+        document.paragraph(format!("For scale, the cheapest system call takes {} in all.", quantity(ns, "ns")));
+    }
     document.paragraph(
         Tone::Quiet
             .of("Each figure is the extra time over the unmitigated instructions, in a tight loop in user space. \
@@ -62,9 +65,6 @@ fn table(list: &PriceList, heading: &str, is_shown: fn(&Price) -> bool) -> Docum
         Column::words("paid on"),
     ];
     document.table(columns, rows);
-    if let Some(ns) = list.system_call_ns {
-        document.paragraph(format!("For scale, the cheapest system call takes {} in all.", quantity(ns, "ns")));
-    }
     document
 }
 

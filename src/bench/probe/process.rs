@@ -18,6 +18,11 @@ pub struct Slice {
     pub preempted: bool,
 }
 
+/// The untimed rounds before a slice, which absorb the cost of waking up.
+pub fn lead_in(rounds: u64) -> u64 {
+    rounds.div_ceil(16)
+}
+
 pub struct Process {
     child: Running,
     /// How long an answer may take.
@@ -34,9 +39,9 @@ impl Process {
         self.child.0.id()
     }
 
-    /// Times `rounds`, after a few untimed ones that absorb the cost of waking up.
+    /// Times `rounds`, after their lead-in.
     pub fn time(&mut self, rounds: u64) -> Result<Slice> {
-        let request = format!("{} {rounds}\n", rounds.div_ceil(16));
+        let request = format!("{} {rounds}\n", lead_in(rounds));
         // If the process is dead, its missing answer says so.
         let _ = self.child.0.stdin.as_mut().context("no pipe to the probe")?.write_all(request.as_bytes());
         let Some(answer) = self.answer()? else { return Err(self.cause_of_death()) };

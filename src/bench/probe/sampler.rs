@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::ROLE;
-use super::process::{Process, Slice};
+use super::process::{Process, Slice, lead_in};
 use super::program32::Program32;
 use super::table::{CREATE_FILE, Code, Probe};
 use crate::bench::{Bench, Reading, Setting, Warmed};
@@ -53,7 +53,7 @@ impl Bench for Sampler {
         self.stop()?;
 
         self.rounds = rounds_in(slice, round);
-        let sample = (self.rounds + self.rounds.div_ceil(16)) as f64 * round;
+        let sample = (self.rounds + lead_in(self.rounds)) as f64 * round;
         let samples = (SAMPLES_PER_START * slice / sample).ceil().clamp(2.0, SAMPLES_PER_START);
         let file_system = (self.probe.name == CREATE_FILE).then(|| host::file_system(&self.setting.scratch)).flatten();
         Ok(Warmed {
@@ -85,8 +85,10 @@ impl Bench for Sampler {
         let process = self.process()?;
         let slice = undisturbed(redos, || process.time(rounds))?;
         ensure!(slice.nanoseconds > 0, COARSE_CLOCK);
-        let work = (rounds * self.probe.operations_per_round) as f64;
-        Ok(Reading { values: vec![Some(slice.nanoseconds as f64 / work)], work, ..Reading::default() })
+        let operations = |rounds: u64| (rounds * self.probe.operations_per_round) as f64;
+        // A profile has the stacks of the lead-in too.
+        let work = operations(rounds + if self.setting.profiling { lead_in(rounds) } else { 0 });
+        Ok(Reading { values: vec![Some(slice.nanoseconds as f64 / operations(rounds))], work, ..Reading::default() })
     }
 
     fn stop(&mut self) -> Result<()> {

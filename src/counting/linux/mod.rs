@@ -22,8 +22,10 @@ pub fn carry_out(job: &Job) -> Result<Counts, Failure> {
     // Ctrl-C must not end this process before the guardian has found its descendants.
     let _ = rustix::process::setsid();
     let counts = match &job.subject {
-        Subject::Benchmark(benchmark) => started::count(benchmark, &job.scratch, job.budget)
-            .map_err(|error| error.downcast().unwrap_or_else(|error| Failure::Failed(format!("{error:#}")))),
+        Subject::Benchmark { benchmark, timed_runs } => {
+            started::count(benchmark, *timed_runs, &job.scratch, job.budget)
+                .map_err(|error| error.downcast().unwrap_or_else(|error| Failure::Failed(format!("{error:#}"))))
+        }
         Subject::Running(group) => {
             running::count(group, job.budget).map_err(|error| Failure::Refused(format!("{error:#}")))
         }

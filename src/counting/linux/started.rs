@@ -11,7 +11,7 @@ use super::usage::{self, Snapshot};
 use crate::bench::{self, Bench, Reading, Setting};
 use crate::counting::Failure;
 use crate::model::benchmark::{Benchmark, Pin, UserCommand};
-use crate::model::counts::{Calls, Counts, Usage};
+use crate::model::counts::{Calls, Counts, Transfers, Usage};
 use crate::model::results::Metric;
 use crate::model::unit;
 use crate::model::warning::Warning;
@@ -24,7 +24,7 @@ use crate::sys::{affinity, tree};
 const TIME_TO_SETTLE: Duration = Duration::from_secs(2);
 const MOST_RUNS: usize = 200;
 
-pub fn count(benchmark: &Benchmark, scratch: &Path, budget: Duration) -> Result<Counts> {
+pub fn count(benchmark: &Benchmark, timed_runs: Option<u32>, scratch: &Path, budget: Duration) -> Result<Counts> {
     let started = Instant::now();
     let setting = Setting {
         measured: Launcher::new(&Switches::default())?,
@@ -34,20 +34,27 @@ pub fn count(benchmark: &Benchmark, scratch: &Path, budget: Duration) -> Result<
         slice: Duration::from_millis(100),
         profiling: false,
     };
-    let timed = time(benchmark, &setting, TIME_TO_SETTLE.min(budget / 4))?;
-    let mut warnings = Vec::new();
-    let calls = match (setting.measured.within(|| Tracer::open(Scope::Offspring))?, benchmark) {
-        (Ok(tracer), _) => trace(benchmark, &setting, tracer, &timed)?,
+    let timed = time(benchmark, &setting, |runs| match timed_runs {
+        Some(wanted) => runs >= wanted as usize,
+        None => runs >= MOST_RUNS || started.elapsed() >= TIME_TO_SETTLE.min(budget / 4),
+    })?;
+    let is_command = matches!(benchmark, Benchmark::Command(_));
+    let tracer = setting.measured.within(move || {
+        let launcher = [rustix::thread::gettid().as_raw_pid() as u32];
+        Tracer::open(if is_command { Scope::NextProgram } else { Scope::Threads(&launcher) })
+    })?;
+    let counted = match (tracer, benchmark) {
+        (Ok(tracer), _) => Ok(trace(benchmark, &setting, tracer, &timed)?),
         (Err(_), Benchmark::Command(command)) => {
             prepare(benchmark, &setting)?;
-            let left = budget.saturating_sub(started.elapsed()).max(budget / 4);
-            without_tracepoints(command, left, &timed.usage, &mut warnings)?
+            ptrace::count(command, budget.saturating_sub(started.elapsed()).max(budget / 4))
         }
         (Err(cause), _) => {
             bail!(Failure::Refused(format!("counting with -b needs tracepoints ({cause}): run as root")))
         }
     };
-    Ok(Counts { usage: timed.usage, calls, warnings, ..Counts::default() })
+    let (calls, warning) = cross_check(counted, timed.usage.transfers)?;
+    Ok(Counts { usage: timed.usage, calls, warnings: warning.into_iter().collect(), ..Counts::default() })
 }
 
 /// One typical sample.
@@ -57,14 +64,13 @@ struct Timed {
     cpus: Vec<usize>,
 }
 
-fn time(benchmark: &Benchmark, setting: &Setting, budget: Duration) -> Result<Timed> {
-    let started = Instant::now();
+fn time(benchmark: &Benchmark, setting: &Setting, is_enough: impl Fn(usize) -> bool) -> Result<Timed> {
     let mut bench = bench::set_up(&unprepared(benchmark), setting)?;
     let warmed = bench.warm()?;
     let pin = if warmed.parallel { Pin::Anywhere } else { Pin::OneCpu };
     let cpus = affinity::resolve(&pin, &setting.cpus)?;
     let mut samples = Vec::new();
-    while samples.is_empty() || (started.elapsed() < budget && samples.len() < MOST_RUNS) {
+    while samples.is_empty() || !is_enough(samples.len()) {
         prepare(benchmark, setting)?;
         bench.start(&cpus)?;
         samples.push(observe(bench.as_mut(), warmed.metrics.first())?);
@@ -115,27 +121,26 @@ fn trace(benchmark: &Benchmark, setting: &Setting, mut tracer: Tracer, timed: &T
     Ok(traced.calls.scaled(if work > 0.0 { timed.work / work } else { 1.0 }))
 }
 
-fn without_tracepoints(
-    command: &UserCommand,
-    budget: Duration,
-    usage: &Usage,
-    warnings: &mut Vec<Warning>,
-) -> Result<Calls> {
-    let floor = usage.transfers.map(Calls::floor);
-    let (calls, cause) = match ptrace::count(command, budget) {
-        Ok(calls) if !calls.is_floor => return Ok(calls),
-        Ok(calls) => {
-            let higher = floor.filter(|floor| floor.total > calls.total).unwrap_or(calls);
-            (higher, "ptrace was too slow to follow the whole run within --max-time".to_owned())
-        }
+/// Falls back on the reads and writes of the timed runs where the count cannot be the whole.
+fn cross_check(counted: Result<Calls>, transfers: Option<Transfers>) -> Result<(Calls, Option<Warning>)> {
+    let floor = transfers.map(Calls::floor);
+    let least = floor.as_ref().map_or(0.0, |floor| floor.total);
+    let (calls, cause) = match counted {
+        Ok(calls) if calls.is_floor => (
+            floor.filter(|_| least > calls.total).unwrap_or(calls),
+            "ptrace was too slow to follow the whole run: raise --max-time, or run as root".to_owned(),
+        ),
+        Ok(calls) if calls.total >= least / 2.0 => return Ok((calls, None)),
+        Ok(calls) => (
+            floor.unwrap_or(calls),
+            "the counted run did far less than the timed ones; it may be set-user-ID, or need --prepare".to_owned(),
+        ),
         Err(error) => {
-            let cause = format!("{error:#}, and /proc shows only reads and writes");
+            let cause = format!("{error:#}, and /proc shows only reads and writes: run as root");
             (floor.ok_or(error).context("cannot count the command's system calls")?, cause)
         }
     };
-    let message = format!("the count is a floor, and so is the cost: {cause}; run as root to count them all");
-    warnings.push(Warning::new("floor", message));
-    Ok(calls)
+    Ok((calls, Some(Warning::new("floor", format!("the count is a floor, and so is the cost: {cause}")))))
 }
 
 /// A command with no runs but those asked for, so that only its own usage is seen.

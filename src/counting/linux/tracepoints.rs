@@ -26,8 +26,9 @@ const MOST_EVENTS: usize = 20_000;
 
 #[derive(Clone, Copy)]
 pub enum Scope<'a> {
-    /// The programs that the calling thread starts from now on.
-    Offspring,
+    /// The next program that the calling thread starts, from its first instruction. Later ones may
+    /// be missed: the kernel can hand the first the original event, and it is then used up.
+    NextProgram,
     /// These threads, and whatever they start.
     Threads(&'a [u32]),
     Cgroup(&'a File),
@@ -127,7 +128,7 @@ impl<'a> Scope<'a> {
             builder.one_cpu(cpu);
         }
         match self {
-            Self::Offspring => Ok(vec![builder.inherit(true).enable_on_exec(true).build()?]),
+            Self::NextProgram => Ok(vec![builder.inherit(true).enable_on_exec(true).build()?]),
             Self::Cgroup(folder) => Ok(vec![builder.observe_cgroup(folder).enabled(true).build()?]),
             Self::Threads(threads) => {
                 let files = getrlimit(Resource::Nofile);
