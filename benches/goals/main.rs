@@ -14,9 +14,10 @@ mod probes;
 mod profiling;
 mod workloads;
 
-const SECTIONS: [(&str, fn()); 8] = [
+const SECTIONS: [(&str, fn()); 9] = [
     ("probes", probes::measure),
     ("precision", precision::measure),
+    ("trials", precision::measure_trials),
     ("guests", guests::measure),
     ("workloads", workloads::measure),
     ("files", files::measure),

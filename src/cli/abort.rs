@@ -12,7 +12,13 @@ use crate::model::results::Stop;
 use crate::rig::{self, Kind};
 use crate::sys::tree;
 
+const EXAMPLES: &str = "\
+Examples:
+  spectax abort
+  sudo spectax abort              also ends an experiment that spans reboots, and boots the defaults";
+
 #[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// The experiment, from `spectax status` [default: the latest]
     id: Option<String>,

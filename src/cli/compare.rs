@@ -7,9 +7,9 @@ use anyhow::{Result, ensure};
 use super::answers::{self, Compared, ThresholdFlag};
 use super::import_flags::ImportFlags;
 use super::output::{self, OutputArgs};
-use super::{Exit, values};
+use super::{Exit, attribute, values};
 use crate::analysis::comparison::{Baseline, Comparison, Options, Row, some_of};
-use crate::analysis::gate;
+use crate::analysis::{attribution, gate};
 use crate::formats::import;
 use crate::report::number::percent;
 
@@ -50,6 +50,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<Exit> {
     args.output.check()?;
     let results = import::read_all(&args.files, &args.import.hints()?)?;
+    let is_plain = args.baseline.is_none() && args.fail_above.is_none();
     let baseline = match args.baseline {
         None => Baseline::First,
         Some(name) if name == PREVIOUS => Baseline::Previous,
@@ -58,7 +59,11 @@ pub fn run(args: Args) -> Result<Exit> {
     // Under a higher threshold, a cost above the limit could be called `same`.
     let threshold_pct = args.threshold.pct.min(args.fail_above.unwrap_or(f64::INFINITY));
     answers::recall_failures(&results);
-    let compared = Compared::new(&results, &Options { baseline, threshold_pct })?;
+    let options = Options { baseline, threshold_pct };
+    if is_plain && !attribution::attribute(&results).is_empty() {
+        return attribute::deliver(&results, &options, &args.output).map(|()| Exit::Done);
+    }
+    let compared = Compared::new(&results, &options)?;
     if compared.comparison.rows.is_empty() {
         compared.comparison.warnings.iter().for_each(|warning| output::warn(&warning.message));
     }

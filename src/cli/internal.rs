@@ -4,7 +4,7 @@ use std::io;
 
 use anyhow::{Result, bail};
 
-use super::{conduct, output};
+use super::{completions, conduct, output};
 use crate::bench::{probe, workload};
 use crate::rig::{self, vm};
 use crate::sys::guardian;
@@ -23,6 +23,7 @@ pub fn run(role: &str, arguments: &[String]) -> Result<()> {
         vm::GUEST_ROLE => vm::serve_guest(arguments),
         rig::host::RESTORE_ROLE => rig::host::restore_leftovers().map(drop),
         conduct::SALVAGE_ROLE => arguments.iter().try_for_each(|journal| conduct::salvage(journal.as_ref())),
+        completions::MANUAL_ROLE => arguments.iter().try_for_each(|folder| completions::write_manual(folder.as_ref())),
         _ => bail!("unknown command `{role}`; `spectax --help` lists them"),
     }
 }

@@ -5,6 +5,7 @@ mod abort;
 mod answers;
 mod attribute;
 mod compare;
+mod completions;
 mod conduct;
 mod estimate;
 mod fleet;
@@ -90,6 +91,8 @@ enum Command {
     Abort(abort::Args),
     /// Run a command on many hosts, through Ansible
     Fleet(fleet::Args),
+    /// Print a shell's completion script
+    Completions(completions::Args),
 }
 
 /// How a command ended.
@@ -166,5 +169,6 @@ fn dispatch(cli: Cli) -> Result<Exit> {
         Command::Resume(args) => resume::run(args),
         Command::Abort(args) => abort::run(args),
         Command::Fleet(args) => fleet::run(args),
+        Command::Completions(args) => completions::run(args),
     }
 }

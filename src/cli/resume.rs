@@ -2,13 +2,19 @@
 
 use anyhow::{Result, bail};
 
-use super::answers::{Compared, Described, ThresholdFlag};
+use super::answers::{Described, ThresholdFlag};
 use super::conduct::Conductor;
 use super::output::{self, OutputArgs};
-use super::{Exit, journals};
+use super::{Exit, attribute, journals};
 use crate::report::experiment;
 
+const EXAMPLES: &str = "\
+Examples:
+  spectax resume                  after Ctrl-C or a crash
+  spectax resume 19e3c371 --html report.html";
+
 #[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// The experiment, from `spectax status` [default: the latest]
     id: Option<String>,
@@ -28,6 +34,6 @@ pub fn run(mut args: Args) -> Result<Exit> {
     output::note(&experiment::intention(&stored.plan));
     conductor.conduct(&|results| match stored.plan.conditions.len() {
         1 => args.output.deliver(&Described::new(results)),
-        _ => args.output.deliver(&Compared::new(results, &ThresholdFlag { pct: stored.plan.threshold_pct }.options())?),
+        _ => attribute::deliver(results, &ThresholdFlag { pct: stored.plan.threshold_pct }.options(), &args.output),
     })
 }

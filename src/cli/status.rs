@@ -12,7 +12,13 @@ use crate::model::benchmark::shell_line;
 use crate::report::document::{Column, Document, Tone};
 use crate::rig;
 
+const EXAMPLES: &str = "\
+Examples:
+  spectax status
+  sudo spectax status             also shows an experiment that spans reboots";
+
 #[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     #[command(flatten)]
     output: OutputArgs,

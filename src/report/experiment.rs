@@ -57,10 +57,10 @@ fn limit(plan: &Plan) -> String {
     match plan.stopping.limit {
         TimeLimit::Firm(seconds) => duration(seconds),
         TimeLimit::Stretching(seconds) if plan.traits.boots => {
-            format!("{}, or as long as the boots take", duration(seconds))
+            format!("{}, or longer if the boots need it", duration(seconds))
         }
         TimeLimit::Stretching(seconds) => {
-            format!("{}, or as long as {} take", duration(seconds), count(plan.stopping.least as usize, "replicate"))
+            format!("{}, or longer to reach {}", duration(seconds), count(plan.stopping.least as usize, "replicate"))
         }
     }
 }

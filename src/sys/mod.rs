@@ -16,7 +16,13 @@ use anyhow::{Context, Result};
 
 /// This binary again, in one of its hidden roles (see `cli/internal.rs`).
 pub fn own_binary(role: &str) -> Result<Command> {
-    let mut command = Command::new(std::env::current_exe().context("cannot find the spectax binary itself")?);
+    let binary = std::env::current_exe().context("cannot find the spectax binary itself")?;
+    let mut command = Command::new(&binary);
+    // A binary for another architecture cannot start itself without its emulator, such as qemu-user.
+    if let Some(runner) = std::env::var_os("SPECTAX_RUNNER") {
+        command = Command::new(runner);
+        command.arg(binary);
+    }
     command.arg(role);
     Ok(command)
 }

@@ -59,8 +59,9 @@ impl Sandbox {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = self.program(BINARY);
-        command.args(arguments);
+        let runner = std::env::var("SPECTAX_RUNNER").ok();
+        let mut command = self.program(runner.as_deref().unwrap_or(BINARY));
+        command.args(runner.map(|_| BINARY)).args(arguments);
         command
     }
 
