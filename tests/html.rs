@@ -92,7 +92,7 @@ fn a_ladder_is_stacked_end_to_end_beside_what_each_step_buys() {
         attribution,
         &["1.\u{a0}pti", "2.\u{a0}mds", "remainder", "pti=off", "protects against", ">emulated<"],
     );
-    assert_holds(between(&page, "<header>", "</header>"), &["nothing about hardware", "% from pti"]);
+    assert_holds(between(&page, "<header>", "</header>"), &["nothing about hardware", "comes from pti"]);
     let [[start, pti], [next, mds], ..] = bars(attribution)[..] else { panic!("{attribution}") };
     assert!((start + pti - next).abs() < 0.02 && (2.5..3.5).contains(&(pti / mds)));
 }

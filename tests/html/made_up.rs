@@ -29,7 +29,7 @@ fn run(system: &str, kernel: &str, conditions: &[&str], series: Vec<Value>) -> V
         let text = if *name == OFF { "Vulnerable" } else { "Mitigation: PTI" };
         let host = json!({
             "kernel": kernel, "cpu": { "model": "Example CPU @ 2.10GHz", "logical_cpus": 8 }, "pti": *name != OFF,
-            "vulnerabilities": [{ "name": "meltdown", "text": text, "state": "unknown" }],
+            "vulnerabilities": (["meltdown", "reg_file_data_sampling"].map(|name| json!({ "name": name, "text": text, "state": "unknown" }))),
         });
         json!({ "name": name, "words": [], "verified": host, "facts": {} })
     };

@@ -2,9 +2,10 @@
 
 use super::axis::Axis;
 use super::chart::{Bar, Chart, Lane, Line};
-use super::page::{COLOURS, Key, Part, Section, Shape, colour};
+use super::page::{COLOURS, Key, MOST_PANELS, Part, Section, Shape, colour};
 use super::{dotted, varies};
 use crate::analysis::attribution::{Attribution, REMAINDER, Share, Split, Step, attribute};
+use crate::analysis::ladder::JOINER;
 use crate::model::results::Results;
 use crate::report::document::{Block, Column, Document, Text};
 use crate::report::number::{percent, percent_range};
@@ -21,8 +22,9 @@ pub fn attributions(results: &Results) -> Vec<Attribution> {
 pub fn blame(attributions: &[Attribution]) -> Option<String> {
     let [attribution] = attributions else { return None };
     let blamed = attribution.splits.iter().filter_map(|split| Some((split, largest_share(split)?)));
-    let (split, share) = blamed.max_by(|(one, _), (other, _)| one.total.cost_pct.total_cmp(&other.total.cost_pct))?;
-    Some(format!("In {}, the cost is {share}.", split.benchmark))
+    let (split, (mitigation, share)) =
+        blamed.max_by(|(one, _), (other, _)| one.total.cost_pct.total_cmp(&other.total.cost_pct))?;
+    Some(format!("The largest part of the cost in {}, {share:.0}%, comes from {mitigation}.", split.benchmark))
 }
 
 pub fn section(attributions: &[Attribution]) -> Option<Section> {
@@ -42,12 +44,9 @@ pub fn section(attributions: &[Attribution]) -> Option<Section> {
 
 fn of_system(attribution: &Attribution) -> Vec<Part> {
     let name_basis = varies(attribution.splits.iter().map(|split| split.basis));
-    let lines: Vec<Line> = attribution.splits.iter().map(|split| line(split, name_basis)).collect();
-    let ends = lines.iter().flat_map(|line| &line.lanes).flat_map(|lane| &lane.bars).map(|bar| bar.to);
-    let axis = Axis::from_zero(ends).in_signed_per_cent();
     let shares = || attribution.splits.iter().flat_map(|split| &split.shares);
-    let mut caption = "Numbers give the order in which the mitigations were switched off. Costs interact, so each is \
-                       the cost with the earlier ones off."
+    let mut caption = "Each bar has its own scale. Numbers give the order in which the mitigations were switched off. \
+                       Costs interact, so each is the cost with the earlier ones off."
         .to_owned();
     if shares().any(|share| share.cost.may_be_zero()) {
         caption += " A pale part cannot be told from zero.";
@@ -55,11 +54,10 @@ fn of_system(attribution: &Attribution) -> Vec<Part> {
     if shares().any(|share| share.cost.cost_pct < 0.0) {
         caption += " A part left of zero is a negative cost: noise, or a slower fallback.";
     }
-    let mut parts = vec![
-        Part::Legend(legend(attribution)),
-        Part::Chart(Chart::new(axis, "Cost, in per cent of the time with everything off", lines)),
-        Part::caption(attribution.splits.iter().map(|split| split.basis), caption),
-    ];
+    let mut parts = vec![Part::Legend(legend(attribution))];
+    parts.extend(attribution.splits.iter().take(MOST_PANELS).map(|split| chart(line(split, name_basis))));
+    parts.extend(Part::left_out(attribution.splits.len(), MOST_PANELS, "benchmark"));
+    parts.push(Part::caption(attribution.splits.iter().map(|split| split.basis), caption));
     let blocks = crate::report::attribution::document(attribution).blocks.into_iter();
     let figures = Vec::from_iter(blocks.filter(|block| matches!(block, Block::Table(_))).take(1).map(Part::Prose));
     if shares().count() > OPEN_SHARES {
@@ -69,6 +67,13 @@ fn of_system(attribution: &Attribution) -> Vec<Part> {
     }
     parts.extend(Part::all_of(decisions(&attribution.steps)));
     parts
+}
+
+/// On a shared scale, a probe's cost would leave an application's too small to divide.
+fn chart(line: Line) -> Part {
+    let ends = line.lanes.iter().flat_map(|lane| &lane.bars).map(|bar| bar.to);
+    let axis = Axis::from_zero(ends).in_signed_per_cent();
+    Part::Chart(Chart::new(axis, "Cost, in per cent of the time with everything off", vec![line]))
 }
 
 fn decisions(steps: &[Step]) -> Document {
@@ -87,15 +92,20 @@ fn decisions(steps: &[Step]) -> Document {
 }
 
 fn numbered(place: usize, mitigation: &str) -> String {
-    if mitigation == REMAINDER { REMAINDER.to_owned() } else { format!("{}.\u{a0}{mitigation}", place + 1) }
+    if mitigation == REMAINDER { REMAINDER.to_owned() } else { format!("{}.\u{a0}{}", place + 1, spaced(mitigation)) }
 }
 
-/// `72% from pti`, if a mitigation surely has a share of a real cost and the remainder's is no larger.
-fn largest_share(split: &Split) -> Option<String> {
+/// A group's name, with places to wrap.
+fn spaced(mitigation: &str) -> String {
+    mitigation.replace(JOINER, &format!(" {JOINER} "))
+}
+
+/// The mitigation with the largest share, unless that is in doubt or the remainder's is larger.
+fn largest_share(split: &Split) -> Option<(String, f64)> {
     let largest = split.shares.iter().max_by(|one, other| one.cost.cost_pct.total_cmp(&other.cost.cost_pct))?;
     let is_sure = largest.cost.cost_ci_pct.is_some_and(|[low, _]| low > 0.0) && largest.mitigation != REMAINDER;
     let share = largest.share_pct.filter(|share| is_sure && *share > 0.0)?;
-    Some(format!("{share:.0}% from {}", largest.mitigation))
+    Some((spaced(&largest.mitigation), share))
 }
 
 fn legend(attribution: &Attribution) -> Vec<Key> {
@@ -124,9 +134,10 @@ fn line(split: &Split, name_basis: bool) -> Line {
             tooltip: format!("{mitigation}: {}", percent(cost.cost_pct)),
         }
     };
+    let largest = largest_share(split).map(|(mitigation, share)| format!("{share:.0}% from {mitigation}"));
     Line {
         label: split.benchmark.clone(),
-        detail: dotted([largest_share(split).as_deref(), name_basis.then_some(split.basis.word())]),
+        detail: dotted([largest.as_deref(), name_basis.then_some(split.basis.word())]),
         lanes: vec![Lane { bars: split.shares.iter().enumerate().map(bar).collect(), interval: None }],
         figure: percent(split.total.cost_pct),
         figure_detail: split.total.cost_ci_pct.map_or("no interval".to_owned(), percent_range),

@@ -14,7 +14,7 @@ use crate::report::text::count;
 /// More kinds of set-up than this do not fit side by side.
 const MOST_COLUMNS: usize = 4;
 const MOST_VALUES: usize = 5;
-const ABSENT: &str = "not reported";
+const ABSENT: &str = "(absent)";
 
 /// A system and a condition, either of which may have no name.
 type Holder<'a> = [Option<&'a str>; 2];
@@ -44,7 +44,13 @@ pub fn section(results: &Results) -> Option<Section> {
 fn set_ups(results: &Results) -> SetUps<'_> {
     let mut set_ups = SetUps::new();
     for run in &results.runs {
-        let records = run.conditions.iter().map(Some).chain(run.conditions.is_empty().then_some(None));
+        // The rungs of a ladder differ as planned, and the plan has its own table.
+        let ladder = run.experiment.as_ref().and_then(|record| record.ladder.as_ref());
+        let is_an_end = |record: &&ConditionRecord| {
+            ladder.is_none_or(|ladder| [&ladder.all_off, &ladder.all_on].contains(&&record.name))
+        };
+        let records =
+            run.conditions.iter().filter(is_an_end).map(Some).chain(run.conditions.is_empty().then_some(None));
         for (record, facts) in records.map(|record| (record, facts(run, record))).filter(|(_, facts)| !facts.is_empty())
         {
             set_ups.entry(facts).or_default().insert([run.system.as_deref(), record.map(|record| &*record.name)]);
@@ -77,7 +83,7 @@ fn side_by_side(set_ups: &SetUps, differing: &[&String]) -> Document {
     let everyone = everyone(set_ups);
     let titles = set_ups.values().map(|holders| Column::words(who(holders, &everyone)));
     let mut document = Document::default();
-    document.paragraph("Where they differ. A value marked ≠ is not that of the first.");
+    document.paragraph("Where they differ. ≠ marks a value unlike that of the first.");
     document.table(std::iter::once(Column::words("")).chain(titles).collect(), differing.iter().map(row).collect());
     document
 }
@@ -101,7 +107,7 @@ fn tallied(set_ups: &SetUps, differing: &[&String]) -> Document {
         }
     }
     let mut document = Document::default();
-    document.paragraph("Where they differ. A value marked ≠ is not the commonest.");
+    document.paragraph("Where they differ. ≠ marks a value other than the commonest.");
     document.table(["", "value", "found in"].map(Column::words).into(), rows);
     document
 }

@@ -5,8 +5,8 @@ use askama::Template;
 use crate::report::document::{Column, Table, Text, Tone};
 use crate::report::text::printable;
 
-/// On a phone, a table with more columns than this shows each row as a card.
-const MOST_COLUMNS_ON_A_PHONE: usize = 3;
+/// How many characters fit across a phone.
+const PHONE_WIDTH: usize = 44;
 
 /// Text in which backticks mark code. Unbalanced ones are only text.
 #[derive(Template)]
@@ -31,13 +31,19 @@ pub fn sentence(text: &str) -> Sentence {
 #[template(path = "table.html", whitespace = "suppress")]
 pub struct Grid<'a> {
     table: &'a Table,
+    /// Whether a phone shows each row as a card, for want of room.
     as_cards: bool,
 }
 
 impl askama::filters::HtmlSafe for Grid<'_> {}
 
 pub fn table(table: &Table) -> Grid<'_> {
-    Grid { table, as_cards: table.columns.len() > MOST_COLUMNS_ON_A_PHONE }
+    let width = |(place, column): (usize, &Column)| {
+        let cells = table.rows.iter().filter_map(|row| row.get(place)).map(|cell| &cell.text);
+        cells.chain([&column.title]).map(|text| text.chars().count() + 2).max().unwrap_or_default()
+    };
+    let is_wide = table.columns.iter().enumerate().map(width).sum::<usize>() > PHONE_WIDTH;
+    Grid { table, as_cards: is_wide && table.columns.len() > 2 }
 }
 
 pub fn tone_class(text: &Text) -> &'static str {
