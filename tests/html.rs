@@ -63,7 +63,7 @@ fn an_experiment_gets_its_sections_in_order() {
     assert_holds(section(&page, "costs"), &["nginx", ">slower<", ">faster<", ">same<", "Geometric mean", ">measured<"]);
     assert_holds(section(&page, "runs"), &["time, in ns", "throughput, in req/s", r#"class="ring""#]);
     assert_holds(section(&page, "forms"), &["getpid", "32-bit", "ns per call"]);
-    assert_holds(section(&page, "hosts"), &[">Vulnerable<", "≠\u{a0}Mitigation: PTI"]);
+    assert_holds(section(&page, "hosts"), &[">Vulnerable<", "◆\u{a0}Mitigation: PTI"]);
     assert_holds(section(&page, "warnings"), &["the server did not start"]);
     assert_holds(section(&page, "reproduce"), &["spectax ab mitigations=off default", "--seed 4711"]);
 }
@@ -110,7 +110,7 @@ fn a_thousand_systems_make_a_small_page_that_names_them_all() {
     let page = page("compare", made_up::fleet(1000));
     assert!(page.len() < 500_000, "{} bytes", page.len());
     assert!((0..1000).all(|number| section(&page, "systems").contains(&format!(">host-{number}<"))));
-    assert_holds(section(&page, "hosts"), &["≠\u{a0}6.12.0</td><td>host-999<", "≠\u{a0}on</td><td>default<"]);
+    assert_holds(section(&page, "hosts"), &["◆\u{a0}6.12.0</td><td>host-999<", "◆\u{a0}on</td><td>default<"]);
 }
 
 #[test]

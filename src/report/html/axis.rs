@@ -36,7 +36,7 @@ impl Axis {
         let (low, high) = extent(values.into_iter().chain([0.0]));
         let high = if low == high { 1.0 } else { high };
         let margin = (high - low) * 0.02;
-        let step = round_step((high - low) / (MOST_STEPS + 1.0));
+        let step = round_step((high - low) / (MOST_STEPS + 0.5));
         Self { low: if low < 0.0 { low - margin } else { low }, high: high + margin, step, label: number }
     }
 

@@ -32,11 +32,13 @@ pub fn section(measured: &[Measured]) -> Option<Section> {
         let title = dotted([Some(*call), system.filter(|_| name_system)]);
         Part::Chart(Chart { title, ..chart(family, unit, name_basis) })
     });
-    let caption = Part::caption(
-        members.iter().map(|measured| measured.basis),
-        "The same call made in assembly (raw), through the C library (libc), and from a 32-bit process. The library \
-         answers some calls without entering the kernel. Each panel has its own scale.",
-    );
+    let mut caption = "The same call made in assembly (raw), through the C library (libc), and from a 32-bit process. \
+                       The library answers some calls without entering the kernel. Each panel has its own scale."
+        .to_owned();
+    if members.iter().flat_map(|measured| drawn(measured)).any(|(_, values)| values.interval.is_some()) {
+        caption += " Whiskers are 95% intervals.";
+    }
+    let caption = Part::caption(members.iter().map(|measured| measured.basis), caption);
     let mut parts = vec![Part::Legend(legend(&members, Shape::Bar))];
     parts.extend(Part::panels(panels, caption));
     Section::of("forms", "Raw, libc and 32-bit", parts)

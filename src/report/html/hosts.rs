@@ -83,7 +83,7 @@ fn side_by_side(set_ups: &SetUps, differing: &[&String]) -> Document {
     let everyone = everyone(set_ups);
     let titles = set_ups.values().map(|holders| Column::words(who(holders, &everyone)));
     let mut document = Document::default();
-    document.paragraph("Where they differ. ≠ marks a value unlike that of the first.");
+    document.paragraph("Where they differ. ◆ marks a value unlike that of the first.");
     document.table(std::iter::once(Column::words("")).chain(titles).collect(), differing.iter().map(row).collect());
     document
 }
@@ -107,14 +107,14 @@ fn tallied(set_ups: &SetUps, differing: &[&String]) -> Document {
         }
     }
     let mut document = Document::default();
-    document.paragraph("Where they differ. ≠ marks a value other than the commonest.");
+    document.paragraph("Where they differ. ◆ marks a value other than the commonest.");
     document.table(["", "value", "found in"].map(Column::words).into(), rows);
     document
 }
 
 fn cell(value: Option<&String>, differs: bool) -> Text {
     let value = value.map_or(ABSENT, String::as_str);
-    if differs { Tone::Caution.of(format!("≠\u{a0}{value}")) } else { value.into() }
+    if differs { Tone::Caution.of(format!("◆\u{a0}{value}")) } else { value.into() }
 }
 
 fn everyone<'a>(set_ups: &SetUps<'a>) -> IndexSet<Holder<'a>> {
