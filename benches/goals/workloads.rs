@@ -44,5 +44,5 @@ fn rows<'a>(answer: &'a Value, key: &str) -> impl Iterator<Item = &'a Value> {
 /// Why a condition was refused, fit for a table's cell.
 fn reason(trial: &Outcome) -> String {
     assert_eq!(trial.status, Some(3), "{}", trial.stderr);
-    trial.stderr.lines().rfind(|line| !line.trim().is_empty()).unwrap_or_default().replace('|', "/")
+    trial.stderr.lines().find_map(|line| line.strip_prefix("error: ")).unwrap().replace('|', "/")
 }
