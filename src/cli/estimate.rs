@@ -160,6 +160,10 @@ impl Estimated {
 }
 
 impl Answer for Estimated {
+    fn title(&self) -> &str {
+        "Estimated cost of the mitigations"
+    }
+
     fn document(&self) -> Document {
         report::estimate::document(&self.0)
     }

@@ -50,6 +50,10 @@ impl Priced {
 }
 
 impl Answer for Priced {
+    fn title(&self) -> &str {
+        "What each mitigation's instructions cost"
+    }
+
     fn document(&self) -> Document {
         report::price::document(&self.0)
     }
