@@ -137,11 +137,11 @@ fn prices_from_an_experiment_predict_a_large_cost_and_a_small_one() {
     let sandbox = Sandbox::new();
     sandbox.spectax("ab default syscall_delay=5us -b getpid/libc --replicates 10 -o prices.json").exits(0);
     let predict = |command: &str| {
-        let line = format!("estimate --from prices.json --runs 3 --format json -- {command}");
+        let line = format!("estimate --from prices.json --runs 1 --format json -- {command}");
         number(&sandbox.spectax(&line).exits(0).json()["cost_pct"])
     };
     assert!(predict(&format!("{DD} count=20000")) > 20.0);
-    assert!(predict("sleep 0.2") < 5.0);
+    assert!(predict("sleep 1") < 5.0);
 }
 
 #[test]

@@ -124,17 +124,13 @@ fn under_emulated_pti() {
 /// An estimate needs the program's time in the guest. So it runs there, as a workload whose
 /// metrics are its figures.
 fn predictions_in_a_guest(sandbox: &Sandbox, programs: &[(&str, String)]) -> String {
-    let prices = sandbox.path("prices.json");
+    let estimate =
+        format!("'{BINARY}' estimate --from '{}' --runs 3 --format csv", sandbox.path("prices.json").display());
     let case = |(place, (_, subject)): (usize, &(&str, String))| {
-        format!("[[case]]\nname = '{place}'\nvalues = {{ subject = \"{subject}\" }}\n")
+        format!("[[case]]\nname = '{place}'\n[case.measure]\ncommand = \"{estimate} {subject} | grep ^total\"\n")
     };
     let metrics = [("cost", ""), ("low", "[^,]*,"), ("high", "[^,]*,[^,]*,")]
         .map(|(name, skip)| format!("{{ name = '{name}', unit = 'count', pattern = 'modelled,,{skip}([^,\\s]+)' }}"));
-    format!(
-        "format = 1\n[measure]\nmetric = [{}]\ncommand = \"{{{{spectax}}}} estimate --from '{}' --runs 3 --format csv \
-         {{{{subject}}}} | grep ^total\"\n{}",
-        metrics.join(", "),
-        prices.display(),
-        programs.iter().enumerate().map(case).collect::<String>()
-    )
+    let cases: String = programs.iter().enumerate().map(case).collect();
+    format!("format = 1\n[measure]\nmetric = [{}]\n{cases}", metrics.join(", "))
 }

@@ -54,7 +54,8 @@ pub fn count(benchmark: &Benchmark, timed_runs: Option<u32>, scratch: &Path, bud
         }
     };
     let (calls, warning) = cross_check(counted, timed.usage.transfers)?;
-    Ok(Counts { usage: timed.usage, calls, warnings: warning.into_iter().collect(), ..Counts::default() })
+    let warnings = warning.into_iter().chain(crowding(&timed.usage, setting.cpus.len())).collect();
+    Ok(Counts { usage: timed.usage, calls, warnings, ..Counts::default() })
 }
 
 /// One typical sample.
@@ -159,4 +160,14 @@ fn prepare(benchmark: &Benchmark, setting: &Setting) -> Result<()> {
     let outside = Setting { measured: setting.outside.clone(), ..setting.clone() };
     let ran = bench::set_up(&unprepared(&Benchmark::Command(shell)), &outside)?.sample();
     ran.map(drop).context("--prepare failed")
+}
+
+/// Waiting for a CPU cannot be told from waiting for anything else, and it dilutes the cost.
+fn crowding(usage: &Usage, cpus: usize) -> Option<Warning> {
+    const WAITING_ABOVE: f64 = 1.25;
+    let load: f64 = std::fs::read_to_string("/proc/loadavg").ok()?.split(' ').next()?.parse().ok()?;
+    (load > cpus as f64 && usage.elapsed_seconds > WAITING_ABOVE * usage.cpu_seconds()).then(|| {
+        let cause = format!("the machine is busy (load {load:.1} on {cpus} CPUs)");
+        Warning::new("busy", format!("{cause}, and any time spent waiting for a CPU makes the estimate too low"))
+    })
 }
