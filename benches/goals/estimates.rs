@@ -122,10 +122,12 @@ fn under_emulated_pti() {
 }
 
 /// An estimate needs the program's time in the guest. So it runs there, as a workload whose
-/// metrics are its figures.
+/// metrics are its figures. The outer workload's own TMPDIR is closed to a server's user.
 fn predictions_in_a_guest(sandbox: &Sandbox, programs: &[(&str, String)]) -> String {
-    let estimate =
-        format!("'{BINARY}' estimate --from '{}' --runs 3 --format csv", sandbox.path("prices.json").display());
+    let estimate = format!(
+        "TMPDIR=/tmp '{BINARY}' estimate --from '{}' --runs 3 --format csv",
+        sandbox.path("prices.json").display()
+    );
     let case = |(place, (_, subject)): (usize, &(&str, String))| {
         format!("[[case]]\nname = '{place}'\n[case.measure]\ncommand = \"{estimate} {subject} | grep ^total\"\n")
     };
