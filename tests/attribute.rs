@@ -26,7 +26,8 @@ fn a_rig_that_cannot_boot_is_refused() {
 #[ignore = "needs QEMU and Debian's kernels; scripts/test runs it"]
 fn pti_takes_most_of_the_blame_on_nehalem() {
     let sandbox = Sandbox::new();
-    let rest = "-b getpid/raw -- dd if=/dev/zero of=/dev/null bs=1 count=20000";
+    // The wide threshold ends the ladder once PTI is off, which spares most of the boots.
+    let rest = "--threshold 100% -b getpid/raw -- dd if=/dev/zero of=/dev/null bs=1 count=20000";
     let answer = sandbox.spectax(&on_nehalem("6.12", rest)).exits(0).json();
     for benchmark in ["getpid/raw", "command"] {
         let shares: Vec<&Value> = list(&answer, "shares").filter(|share| share["benchmark"] == benchmark).collect();

@@ -59,9 +59,9 @@ pub fn deliver(results: &Results, options: &Options, output: &OutputArgs) -> Res
         return output.deliver(&Compared::new(results, options)?);
     };
     let ends = attribution::top_stage(results);
-    let total = Compared::new(&ends, options)?;
-    let warnings = [total.warnings(), &attribution.warnings].concat();
-    output.deliver(&Attributed { results, total, attribution, warnings })
+    let mut total = Compared::new(&ends, options)?;
+    total.comparison.warnings.extend(attribution.warnings.clone());
+    output.deliver(&Attributed { results, total, attribution })
 }
 
 struct Attributed<'a> {
@@ -69,14 +69,9 @@ struct Attributed<'a> {
     /// Everything on against everything off.
     total: Compared<'a>,
     attribution: Attribution,
-    warnings: Vec<Warning>,
 }
 
 impl Answer for Attributed<'_> {
-    fn title(&self) -> &str {
-        "Cost by mitigation"
-    }
-
     fn document(&self) -> Document {
         let mut document = report::comparison::document(&self.total.comparison);
         if let Some(ending) = self.results.runs.first().and_then(report::experiment::ending) {
@@ -89,7 +84,6 @@ impl Answer for Attributed<'_> {
     fn json(&self) -> Result<String> {
         let mut answer: serde_json::Value = serde_json::from_str(&self.total.json()?)?;
         report::attribution::add_to_json(&mut answer, &self.attribution);
-        answer["warnings"] = serde_json::to_value(&self.warnings)?;
         output::json(&answer)
     }
 
@@ -97,8 +91,12 @@ impl Answer for Attributed<'_> {
         report::attribution::csv(&self.attribution)
     }
 
+    fn html(&self) -> Result<String> {
+        report::html::comparison(&self.total.comparison, self.results, &super::arguments())
+    }
+
     fn warnings(&self) -> &[Warning] {
-        &self.warnings
+        self.total.warnings()
     }
 }
 

@@ -43,6 +43,10 @@ pub fn run(args: Args) -> Result<Exit> {
 }
 
 impl Answer for Inspection {
+    fn title(&self) -> &str {
+        "Mitigations"
+    }
+
     fn document(&self) -> Document {
         inspect::document(&self.host, &self.advice)
     }

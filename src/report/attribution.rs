@@ -1,6 +1,7 @@
 //! Which mitigation is to blame, and what a decision about each one needs.
 
 use anyhow::Result;
+use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::document::{Column, Document, Text, Tone};
@@ -28,12 +29,17 @@ pub fn document(attribution: &Attribution) -> Document {
     document.table(columns, attribution.splits.iter().flat_map(split_rows).collect());
     let order: Vec<&str> = attribution.steps.iter().map(|step| step.mitigation.as_str()).collect();
     document.paragraph(format!(
-        "They were switched off in this order: {}. Costs interact, so each is the cost with the earlier ones off, in \
+        "The order of switching off is {}. Costs interact, so each is the cost with the earlier ones off, in \
          per cent of the time with everything off. To see what one saves alone, give its parameter to `spectax ab`.",
         order.join(", ")
     ));
     document.heading("What each one buys");
     document.bullets(attribution.steps.iter().map(|step| decision(step, &attribution.splits)));
+    let options = cheaper_options(&attribution.steps);
+    if !options.is_empty() {
+        document.heading("What may cost less");
+        document.bullets(options);
+    }
     document
 }
 
@@ -130,7 +136,6 @@ fn decision(step: &Step, splits: &[Split]) -> String {
         sentences.push(format!("It protects against {}.", step.protects_against.join(", and ")));
     }
     sentences.push(format!("`{}` switches it off.", step.parameters.join(" ")));
-    sentences.extend(step.cheaper_options.iter().map(|option| format!("Cheaper: {option}")));
     sentences.join(" ")
 }
 
@@ -146,4 +151,13 @@ fn largest_cost(step: &Step, splits: &[Split]) -> String {
     let interval = cost.cost_ci_pct.map_or("no interval".to_owned(), percent_range);
     let doubt = if cost.may_be_zero() { ", which cannot be told from zero" } else { "" };
     format!("costs {} {} ({interval}, {}){doubt}", split.benchmark, percent(cost.cost_pct), split.basis.word())
+}
+
+/// Each option once, after the steps that it applies to.
+fn cheaper_options(steps: &[Step]) -> Vec<String> {
+    let mut options: IndexMap<&str, Vec<&str>> = IndexMap::new();
+    for step in steps {
+        step.cheaper_options.iter().for_each(|option| options.entry(option).or_default().push(&step.mitigation));
+    }
+    options.iter().map(|(option, names)| format!("{}: {option}", names.join(", "))).collect()
 }

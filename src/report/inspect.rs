@@ -12,6 +12,9 @@ use crate::model::warning::Warning;
 
 pub fn document(host: &Host, advice: &[Warning]) -> Document {
     let mut document = Document::default();
+    if let Some(summary) = summary(host) {
+        document.paragraph(summary);
+    }
     document.heading("Machine");
     labelled(&mut document, machine(host));
     if !host.vulnerabilities.is_empty() {
@@ -94,6 +97,18 @@ fn cost(line: &Vulnerability, host: &Host) -> (Option<bool>, Option<String>) {
     let own = rows.pop();
     let taxes = own.into_iter().chain(rows.into_iter().filter(|row| row.activity(host).is_switched_on()));
     (running, Some(taxes.map(|row| row.taxes).collect::<Vec<_>>().join("; ")).filter(|taxes| !taxes.is_empty()))
+}
+
+fn summary(host: &Host) -> Option<String> {
+    let in_state = |state| host.vulnerabilities.iter().filter(|line| line.state == state).count();
+    let running = mitigation::of_host(host).filter(|row| row.activity(host) == Activity::Running).count();
+    let summary = format!(
+        "{} running. Of the flaws that the kernel reports, it calls {} vulnerable and {} partly mitigated.",
+        count(running, "mitigation"),
+        in_state(State::Vulnerable),
+        in_state(State::Partly)
+    );
+    (!host.vulnerabilities.is_empty()).then_some(summary)
 }
 
 fn machine(host: &Host) -> Vec<(&'static str, Text)> {

@@ -11,7 +11,7 @@ pub use spelling::check_spelling;
 
 use super::condition::Condition;
 use super::host::Host;
-use super::mitigation::switch::{self, ALL_OFF, KERNEL_KEY};
+use super::mitigation::switch::{self, KERNEL_KEY};
 use super::warning::Warning;
 
 const UNVERIFIED: &str = "unverified";
