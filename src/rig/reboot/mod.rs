@@ -90,6 +90,11 @@ pub fn briefing(options: &Options, conditions: &[Condition]) -> Result<Vec<Strin
     checks::briefing(&Machine::live(), options, conditions)
 }
 
+/// Whether an experiment has begun to reboot this machine and not yet ended. Needs no root.
+pub fn is_under_way() -> bool {
+    units::owner(&Machine::live()).is_some()
+}
+
 /// The user and group that should own the results, unless root itself asked.
 pub fn requester(options: &Options) -> Option<(u32, u32)> {
     Some((options.requester.uid, options.requester.gid)).filter(|(uid, _)| *uid != 0)
