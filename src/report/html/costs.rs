@@ -18,7 +18,7 @@ use crate::report::text::count;
 const MOST_DRAWN: usize = 48;
 /// Of more, this many are drawn, movers first.
 const MOVERS: usize = 20;
-const AXIS_TITLE: &str = "Cost: extra time for the same work, in per cent";
+const AXIS_TITLE: &str = "Cost: extra time for the same work";
 
 /// A system, a baseline and a candidate.
 type Pairing<'a> = (Option<&'a str>, &'a str, &'a str);

@@ -13,6 +13,8 @@ use crate::report::text::count;
 
 /// More kinds of set-up than this do not fit side by side.
 const MOST_COLUMNS: usize = 4;
+/// So few need no summary.
+const FEW_DETAILS: usize = 12;
 const MOST_VALUES: usize = 5;
 const ABSENT: &str = "(absent)";
 
@@ -31,6 +33,9 @@ pub fn section(results: &Results) -> Option<Section> {
     let mut alike = Document::default();
     let row = |name: &&String| vec![Tone::Quiet.of(*name), first[*name].as_str().into()];
     alike.table(vec![Column::words(""); 2], shared.iter().map(row).collect());
+    if set_ups.len() == 1 && shared.len() <= FEW_DETAILS {
+        return Section::of("hosts", "The host", Part::all_of(alike));
+    }
     let mut parts = Part::all_of(match set_ups.len() {
         1 => identity(first),
         ..=MOST_COLUMNS => side_by_side(&set_ups, &differing),
