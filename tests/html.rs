@@ -110,7 +110,8 @@ fn a_thousand_systems_make_a_small_page_that_names_them_all() {
     let page = page("compare", made_up::fleet(1000));
     assert!(page.len() < 500_000, "{} bytes", page.len());
     assert!((0..1000).all(|number| section(&page, "systems").contains(&format!(">host-{number}<"))));
-    assert_holds(section(&page, "hosts"), &["◆\u{a0}6.12.0</td><td>host-999<", "◆\u{a0}on</td><td>default<"]);
+    assert_holds(between(section(&page, "hosts"), "◆\u{a0}6.12.0<", "</tr>"), &[">host-999<"]);
+    assert_holds(between(section(&page, "hosts"), "◆\u{a0}on<", "</tr>"), &[">default<"]);
 }
 
 #[test]

@@ -27,17 +27,19 @@ fn series(condition: &str, benchmark: &str, unit: &str, typical: f64, replicates
 fn run(system: &str, kernel: &str, conditions: &[&str], series: Vec<Value>) -> Value {
     let condition = |name: &&str| {
         let text = if *name == OFF { "Vulnerable" } else { "Mitigation: PTI" };
+        let line = |name| json!({ "name": name, "text": text, "state": "unknown" });
         let host = json!({
             "kernel": kernel, "cpu": { "model": "Example CPU @ 2.10GHz", "logical_cpus": 8 }, "pti": *name != OFF,
-            "vulnerabilities": (["meltdown", "reg_file_data_sampling"].map(|name| json!({ "name": name, "text": text, "state": "unknown" }))),
+            "vulnerabilities": (["meltdown", "reg_file_data_sampling"].map(line)),
         });
         json!({ "name": name, "words": [], "verified": host, "facts": {} })
     };
     json!({
         "id": system, "system": system, "conditions": Vec::from_iter(conditions.iter().map(condition)),
         "experiment": {
-            "spectax_version": "0.1.0", "arguments": ([&["ab"], conditions].concat()), "started": "2026-01-02T03:04:05Z",
-            "seconds": 61.0, "rig": "vm", "seed": 4711, "boots": 12, "stop": "replicates",
+            "spectax_version": "0.1.0", "arguments": ([&["ab"], conditions].concat()),
+            "started": "2026-01-02T03:04:05Z", "seconds": 61.0,
+            "rig": "vm", "seed": 4711, "boots": 12, "stop": "replicates",
         },
         "series": series, "attachments": [], "failures": [], "warnings": [],
     })
