@@ -118,6 +118,14 @@ fn google_benchmark_aggregates_are_not_samples() {
 }
 
 #[test]
+fn tools_files_survive_a_paste_or_a_spreadsheet() {
+    let read = |name| std::fs::read_to_string(sample(name)).unwrap();
+    let same = |changed: String, name| assert_eq!(show(&changed, "").exits(0).stdout, show(&read(name), "").stdout);
+    same(format!("Running ./bench\n```json\n{}```\n", read("google.json")), "google.json");
+    same(read("google.csv").replace("true", "TRUE").replace(',', ";") + "Total;1;2;3;;;;;;\n", "google.csv");
+}
+
+#[test]
 fn go_packages_stay_apart_and_logs_do_no_harm() {
     let wanted = [
         "go | BenchmarkParse-4 (pkg=example.test/a) | time | ns | 120 124",
@@ -152,6 +160,7 @@ fn tables_are_read_whichever_way_they_are_laid_out() {
         "Exported,2020-01-01\nRows,2\n\nnew?,,\nseconds,old,new\n#1,10,20\n#2,11,22\n",
         "seconds,Run 1,Run 2,Mean\nold,10,11,10.5\nnew,20,22,21\n",
         "Kernel,Time (s)\nold,10\nnew,20\nold,11\nnew,22\n",
+        "condition,iterations,value,unit\n,,-,\nold,9,10,s\nold,9,11,s\nnew,9,20,s\nnew,9,22,s\n",
         "run,old,new\n1,0:10,0m20.0s\n2,0:11,0m22.0s\n",
     ] {
         table_reads(table, "", &wanted);

@@ -36,14 +36,17 @@ start() {
 }
 
 # Waits here, and not over the network, since every new login disturbs the measurement.
-# An experiment may look interrupted early in a boot, so that counts only at the end of the wait.
+# An experiment looks interrupted at each end of a boot, so that counts only if it lasts the whole wait.
 advance() {
     [ -e "$job/pid" ] || start
+    has_run=false
     for pause in 1 1 1 2 5 5 5 10 10 10 10 0; do
         look
         [ "$state" = ended ] && break
+        [ "$state" = running ] && has_run=true
         sleep "$pause"
     done
+    if [ "$state" = interrupted ] && "$has_run"; then state=running; fi
     [ "$state" = running ] || tail -n 12 "$job/log"
     echo "spectax-job $state $(cat "$job/status" 2>/dev/null)"
     if [ "$state" = ended ] && [ -s "$job/answer.json" ]; then echo "spectax-job answered"; fi

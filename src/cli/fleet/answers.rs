@@ -86,7 +86,12 @@ impl<'a> Measured<'a> {
     pub fn new(members: &'a [Member], results: &'a Results, options: &comparison::Options) -> Result<Self> {
         // With one condition a host, the comparison would set the hosts against each other.
         let has_two_sides = |run: &Run| run.series.iter().any(|series| series.condition != run.series[0].condition);
-        let mut analysis = if results.runs.iter().any(has_two_sides) {
+        let attributions = attribution::attribute(results);
+        let mut analysis = if !attributions.is_empty() {
+            let mut total = comparison::compare(&attribution::top_stage(results), options)?;
+            total.warnings.extend(attributions.iter().flat_map(|attribution| attribution.warnings.clone()));
+            Analysis::Compared(total)
+        } else if results.runs.iter().any(has_two_sides) {
             Analysis::Compared(comparison::compare(results, options)?)
         } else {
             Analysis::Described(overview::describe(results))
@@ -101,7 +106,7 @@ impl<'a> Measured<'a> {
         };
         let warnings = Warnings::new(members, own_warnings);
         own_warnings.clone_from(&warnings.all);
-        Ok(Self { members, results, analysis, groups, attributions: attribution::attribute(results), warnings })
+        Ok(Self { members, results, analysis, groups, attributions, warnings })
     }
 
     fn is_small(&self) -> bool {

@@ -39,11 +39,13 @@ fn read_json(document: &Value, _: Request, collector: &mut Collector) -> Result<
 
 /// The CSV from its header on, and its separator. The machine's description may come first.
 fn csv_start(text: &str) -> Option<(&str, u8)> {
-    let place = text.find("real_time")?;
+    let place = ["real_time", "REAL_TIME", "Real_Time"].iter().find_map(|title| text.find(title))?;
     let csv = &text[text[..place].rfind('\n').map_or(0, |end| end + 1)..];
     let header = csv.lines().next()?;
     let separator = [b',', b';', b'\t'].into_iter().find(|separator| header.as_bytes().contains(separator))?;
-    let has = |title: &str| header.split(char::from(separator)).any(|cell| cell.trim_matches([' ', '"']) == title);
+    let has = |title: &str| {
+        header.split(char::from(separator)).any(|cell| cell.trim_matches([' ', '"']).eq_ignore_ascii_case(title))
+    };
     ["name", "iterations", "cpu_time"].into_iter().all(has).then_some((csv, separator))
 }
 
@@ -51,19 +53,24 @@ fn read_csv(text: &str, _: Request, collector: &mut Collector) -> Result<()> {
     let (csv, separator) = csv_start(text).context("there is no header")?;
     let mut builder = csv::ReaderBuilder::new();
     let mut reader = builder.delimiter(separator).flexible(true).trim(csv::Trim::All).from_reader(csv.as_bytes());
-    let titles = reader.headers()?.clone();
+    let header = reader.headers()?.clone();
+    let titles: Vec<String> = header.iter().map(str::to_lowercase).collect();
+    let has_units = titles.iter().any(|title| title == "time_unit");
     let mut rows = Vec::new();
     for record in reader.records() {
         let record = record?;
-        if record == titles || record.iter().all(str::is_empty) {
+        if record == header || record.iter().all(str::is_empty) {
             continue;
         }
-        if record.len() < titles.len().min(5) {
+        let row: Value = titles.iter().zip(&record).filter(|(_, cell)| !cell.is_empty()).collect();
+        // The tool leaves the unit out only where there is no time.
+        let lacks_unit = has_units && row["time_unit"].is_null() && !has_failed(&row);
+        let is_ratio = ["_BigO", "_RMS", "_cv"].iter().any(|statistic| name_of(&row).ends_with(statistic));
+        if record.len() < titles.len().min(5) || name_of(&row).is_empty() || (lacks_unit && !is_ratio) {
             collector.note("rows-skipped", "skipped lines that are not results", &quote(&record[0]));
-            continue;
+        } else {
+            rows.push(row);
         }
-        let cells = titles.iter().zip(&record).filter(|(_, cell)| !cell.is_empty());
-        rows.push(cells.collect::<Value>());
     }
     read_rows(&rows, "", collector)
 }
@@ -78,7 +85,7 @@ fn read_rows(rows: &[Value], settings: &str, collector: &mut Collector) -> Resul
         match aggregate(row, &deviations) {
             Some((benchmark, "mean")) => means.push((benchmark, row)),
             Some(_) => {}
-            None if ["error_occurred", "skipped"].iter().any(|flag| row[flag] == true || row[flag] == "true") => {
+            None if has_failed(row) => {
                 let reason =
                     row["error_message"].as_str().or(row["skip_message"].as_str()).unwrap_or("no reason given");
                 let example = format!("{} ({})", quote(name), quote(reason));
@@ -96,6 +103,11 @@ fn read_rows(rows: &[Value], settings: &str, collector: &mut Collector) -> Resul
         read_row(row, Subject { settings, ..Subject::of(benchmark) }, collector)?;
     }
     Ok(())
+}
+
+fn has_failed(row: &Value) -> bool {
+    let is_set = |flag: &Value| flag == true || flag.as_str().is_some_and(|word| word.eq_ignore_ascii_case("true"));
+    is_set(&row["error_occurred"]) || is_set(&row["skipped"])
 }
 
 fn name_of(row: &Value) -> &str {

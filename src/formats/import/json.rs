@@ -6,7 +6,19 @@ use serde_json::Value;
 use super::source;
 use crate::formats::results_file;
 
-pub fn is_json(text: &str) -> bool {
+/// The JSON in `text`. Captured output may have log lines above it, and pasted output a code fence around it.
+pub fn find(text: &str) -> Option<&str> {
+    const MOST_LINES_ABOVE: usize = 100;
+    if is_json(text) {
+        return Some(text);
+    }
+    let mut starts = text.match_indices('\n').take(MOST_LINES_ABOVE).map(|(end, _)| &text[end + 1..]);
+    let json = starts.find(|rest| rest.strip_prefix('{').is_some_and(|rest| rest.trim_start().starts_with('"')))?;
+    let is_known = ["\"benchmarks\":", "\"results\":"].iter().any(|key| json.contains(key)) || is_results_file(json);
+    is_known.then(|| json.trim_end().trim_end_matches('`'))
+}
+
+fn is_json(text: &str) -> bool {
     let text = text.trim_start();
     // A table's first title may start with a bracket, as `[ms]` does.
     let opens_list = |rest: &str| rest.trim_start().starts_with(['[', '{', ']', '"']);

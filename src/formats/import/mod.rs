@@ -17,7 +17,7 @@ mod properties;
 pub mod redis_benchmark;
 mod s370_perf;
 mod settings;
-mod source;
+pub(super) mod source;
 mod table;
 pub mod wrk;
 
@@ -105,12 +105,12 @@ fn parse(bytes: &[u8], request: Request, origin: &str) -> Result<Vec<Part>> {
         return collector.finish(origin);
     }
     let text = source::decode(bytes)?;
-    if json::is_json(&text) {
-        json::check_depth(&text)?;
-        if json::is_results_file(&text) {
+    if let Some(text) = json::find(&text) {
+        json::check_depth(text)?;
+        if json::is_results_file(text) {
             return Ok(results_file::parse(text.as_bytes())?.runs.into_iter().map(Part::from).collect());
         }
-        for document in json::documents(&text)? {
+        for document in json::documents(text)? {
             let Some(format) = JSON_FORMATS.iter().find(|format| (format.recognises)(&document)) else {
                 bail!("this JSON is not from hyperfine or Google Benchmark, nor a results file that `-o FILE` saved");
             };

@@ -22,8 +22,7 @@ fn recognises(text: &str) -> bool {
     // Without a header, only the names tell this CSV from any other.
     let is_row = |cells: Vec<&str>| {
         let command = cells[0].split([' ', '_']).next().unwrap_or_default();
-        cells[..2] == FIRST_TITLES
-            || (cells.len() == 2 && COMMANDS.split(' ').any(|known| known.eq_ignore_ascii_case(command)))
+        is_header(&cells) || (cells.len() == 2 && COMMANDS.split(' ').any(|known| known.eq_ignore_ascii_case(command)))
     };
     text.contains(" parallel clients")
         || (text.contains(RATE) && text.lines().any(is_rate))
@@ -101,7 +100,7 @@ impl<'a> Scanner<'a> {
     }
 
     fn csv_row(&mut self, cells: &[&'a str]) -> Result<()> {
-        if cells[..2] == FIRST_TITLES {
+        if is_header(cells) {
             self.csv_titles = cells.to_vec();
             return Ok(());
         }
@@ -109,7 +108,7 @@ impl<'a> Scanner<'a> {
         let report = self.start(cells[0]);
         set_rate(report, cells[1])?;
         for (title, cell) in titles.iter().zip(cells).skip(2) {
-            add_latency(report, title.trim_end_matches("_latency_ms"), cell);
+            add_latency(report, title, cell);
         }
         Ok(())
     }
@@ -145,7 +144,7 @@ fn set_rate(report: &mut LoadReport, rate: &str) -> Result<()> {
 }
 
 fn add_latency(report: &mut LoadReport, title: &str, figure: &str) {
-    match (title, number(figure)) {
+    match (title.to_lowercase().split('_').next().unwrap_or_default(), number(figure)) {
         ("avg", mean) => report.mean_latency = mean,
         ("p50", Some(ms)) => report.add_latency("median", ms),
         ("p99", Some(ms)) => report.add_latency("p99", ms),
@@ -153,10 +152,14 @@ fn add_latency(report: &mut LoadReport, title: &str, figure: &str) {
     }
 }
 
+fn is_header(cells: &[&str]) -> bool {
+    FIRST_TITLES.iter().zip(cells).all(|(title, cell)| title.eq_ignore_ascii_case(cell))
+}
+
 /// The tool quotes every cell and escapes nothing, so a CSV parser would trip over a command with quotes in it.
 fn csv_cells(line: &str) -> Option<Vec<&str>> {
-    let cells: Vec<&str> = line.strip_prefix('"')?.strip_suffix('"')?.split("\",\"").collect();
-    (cells.len() >= 2).then_some(cells)
+    let cells: Vec<&str> = line.strip_prefix('"')?.strip_suffix('"')?.split("\",\"").map(str::trim).collect();
+    (cells.len() >= 2 && !cells[1].is_empty()).then_some(cells)
 }
 
 /// A copy that lost its carriage returns reads `GET: 0.00GET: 362.95GET`.

@@ -115,7 +115,7 @@ pub fn few_warnings(warnings: &[Warning]) -> Vec<Warning> {
 
 fn spread(row: &Spread) -> Vec<Text> {
     let figure = |value: f64| if row.unit == PERCENT { percent(value) } else { quantity(value, &row.unit) };
-    let extreme = |extreme: &Extreme| format!("{} {}", figure(extreme.value), extreme.system);
+    let extreme = |extreme: &Extreme| format!("{} on {}", figure(extreme.value), extreme.system);
     let verdicts: Vec<String> = row.verdicts.iter().map(|(verdict, hosts)| format!("{hosts} {verdict}")).collect();
     let basis = if row.basis == Basis::Measured { String::new() } else { format!(" ({})", row.basis.word()) };
     vec![

@@ -1,6 +1,5 @@
 //! Turns the rows under the header into samples.
 
-use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result, bail};
@@ -11,6 +10,7 @@ use super::grid::{Cell, Grid, Origin, Row};
 use super::header::Header;
 use super::layout::{Across, Layout};
 use super::metrics::{Metrics, Stated};
+use super::numbering::{Numbering, split_block};
 use super::words::{self, Role, Title};
 use crate::formats::import::collector::{Collector, Subject, UNNAMED};
 use crate::formats::import::{Decimal, Request, Rows, quote, settings};
@@ -24,11 +24,6 @@ struct Labels<'a> {
     benchmark: Option<&'a str>,
     metric: Option<&'a str>,
     settings: String,
-}
-
-/// Numbers the labels of replicates or blocks. Whole numbers stand for themselves if all labels are such.
-struct Numbering<'a> {
-    assigned: Option<HashMap<&'a str, u32>>,
 }
 
 pub struct Body<'a> {
@@ -56,9 +51,7 @@ impl<'a> Body<'a> {
                 .label(role)
                 .into_iter()
                 .flat_map(|column| grid.rows_from(header.body).filter_map(|row| row.get(column.index)));
-            let is_plain =
-                cells.map(|cell| label(cell.text)).all(|text| text.is_empty() || text.parse::<u32>().is_ok());
-            Numbering { assigned: (!is_plain).then(HashMap::new) }
+            Numbering::new(cells.map(|cell| label(cell.text)))
         };
         Self {
             grid,
@@ -102,6 +95,7 @@ impl<'a> Body<'a> {
                 && matches!(row.first().content(), Content::Text)
                 && self.layout.values.len() > 1
                 && !row.first().text.starts_with(|c: char| c.is_ascii_digit());
+            let is_filler = row.cells().all(|cell| matches!(cell.content(), Content::Missing));
             if self.header.titles.is_some_and(|titles| row.repeats(titles)) {
                 continue;
             } else if let Some(label) = self.aggregate_label(row, &mut ordinary) {
@@ -110,7 +104,7 @@ impl<'a> Body<'a> {
                     "skipped averages and other rows that are worked out from the rest",
                     &label.describe(),
                 );
-            } else if is_remark || values(self.layout, row).next().is_none() {
+            } else if is_remark || is_filler || values(self.layout, row).next().is_none() {
                 collector.note("rows-skipped", "skipped rows with no values", &row.first().describe());
                 section += usize::from(!words::is_run(row.first().text));
             } else {
@@ -265,14 +259,6 @@ impl<'a> Body<'a> {
     }
 }
 
-impl<'a> Numbering<'a> {
-    fn number(&mut self, label: &'a str) -> u32 {
-        let Some(assigned) = &mut self.assigned else { return label.parse().unwrap_or_default() };
-        let next = assigned.len() as u32;
-        *assigned.entry(label).or_insert(next)
-    }
-}
-
 fn values<'a>(layout: &'a Layout<'a>, row: Row<'a>) -> impl Iterator<Item = (&'a Column<'a>, Cell<'a>)> {
     row.cells().filter_map(|cell| {
         let place = layout.values.binary_search_by_key(&cell.column, |column| column.index).ok()?;
@@ -297,15 +283,6 @@ fn value<'a>(cell: Cell<'a>, decimal: Decimal, collector: &mut Collector) -> Res
     }
 }
 
-/// spectax writes the blocks of separate runs as `RUNID:N`. A time of day is just a label.
-fn split_block(text: &str) -> (Option<&str>, &str) {
-    const SHORTEST_ID: usize = 6;
-    let is_id = |id: &str| id.len() >= SHORTEST_ID && !id.contains([':', ' ']);
-    let found =
-        text.rsplit_once(':').filter(|(id, number)| is_id(id) && number.bytes().all(|byte| byte.is_ascii_digit()));
-    found.map_or((None, text), |(id, number)| (Some(id), number))
-}
-
 fn basis(cell: Cell) -> Result<Basis> {
     let found = [Basis::Measured, Basis::Emulated, Basis::Modelled]
         .into_iter()
@@ -313,8 +290,8 @@ fn basis(cell: Cell) -> Result<Basis> {
     found.with_context(|| format!("{} is no basis: write measured, emulated or modelled", cell.describe()))
 }
 
-fn title_of<'a>(column: &Column<'a>) -> Cow<'a, str> {
-    column.heading.map_or("label".into(), |cell| quote(cell.text).into())
+fn title_of(column: &Column) -> String {
+    column.heading.map_or("label".to_owned(), |cell| quote(cell.text))
 }
 
 /// Tables that each hold a whole comparison must not merge by accident, so they go by their heading or file.

@@ -85,6 +85,12 @@ impl<'a> Column<'a> {
         self.cells.iter().copied().filter(|cell| !words::is_derived(cell.text))
     }
 
+    /// Whether it holds a setting, such as `threads` or `block size`.
+    pub fn is_parameter(&self) -> bool {
+        words::is_parameter(self.title.name)
+            && self.labels().all(|cell| cell.text.starts_with(|c: char| c.is_ascii_digit()))
+    }
+
     pub fn is_mostly_runs(&self) -> bool {
         2 * self.labels().filter(|cell| words::is_run(cell.text)).count() >= self.labels().count().max(1)
     }

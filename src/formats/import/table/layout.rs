@@ -83,12 +83,7 @@ impl<'a> Layout<'a> {
                 Some(Role::Replicate) => {}
                 Some(_) => self.settings.push(column),
                 None if words::is_remark(column.text()) && !is_only_label => {}
-                None if words::is_parameter(column.title.name)
-                    && !(is_only_label && rows.is_some())
-                    && !column.is_mostly_runs() =>
-                {
-                    self.settings.push(column);
-                }
+                None if column.is_parameter() && !(is_only_label && rows.is_some()) => self.settings.push(column),
                 None => unknown.push(column),
             }
         }
@@ -149,7 +144,16 @@ impl<'a> Layout<'a> {
             );
         }
         match column.counts_up() {
-            Some("") => return Ok(Role::Replicate),
+            Some("") => {
+                if !words::is_measure(column.title.name) {
+                    collector.note(
+                        "rows-assumed",
+                        "took a column that counts up for the numbers of the runs",
+                        &column.describe(),
+                    );
+                }
+                return Ok(Role::Replicate);
+            }
             Some(_) => {
                 let lead = "took numbered rows for different benchmarks; pass --rows runs if they are repeats of one";
                 collector.note("rows-assumed", lead, &column.cells[0].describe());

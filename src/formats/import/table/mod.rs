@@ -10,6 +10,7 @@ mod header;
 mod layout;
 mod markdown;
 mod metrics;
+mod numbering;
 mod separated;
 mod words;
 mod workbook;

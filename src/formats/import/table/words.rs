@@ -44,7 +44,8 @@ const CENTRES: &str = "average|avg|mean|median|geomean|geo mean|geometric mean|a
 const SPREADS: &str = "stddev|stdev|std|std dev|standard deviation|standard error|stderr|variance|σ|total|grand total|\
                        subtotal|overall|summe|gesamt";
 /// These sum up runs, but are also names for benchmarks.
-const EXTREMES: &str = "min|max|minimum|maximum|sum|best|worst|range|count|n|sd|cv|error|spread";
+const EXTREMES: &str = "min|max|minimum|maximum|sum|best|worst|range|count|n|sd|cv|error|spread|\
+                        runs|samples|iterations|repetitions";
 const COMPARISONS: &str = "change|diff|difference|delta|δ|ratio|relative|speedup|slowdown|overhead|cost|vs|percent|\
                            improvement|regression|impact|loss|gain|%";
 
@@ -108,7 +109,8 @@ pub fn proper_role(title: &str) -> Option<Role> {
 
 pub fn role(title: &str) -> Option<Role> {
     let loose = || ROLES.iter().find(|(.., others)| is_one_of(without_suffix(title), others)).map(|(role, ..)| *role);
-    proper_role(title).or_else(loose)
+    // `iterations` counts them, where `iteration` names one.
+    proper_role(title).or_else(loose).filter(|_| !is_one_of(title, EXTREMES))
 }
 
 /// `Test name` and `run_id` mean `test` and `run`.
