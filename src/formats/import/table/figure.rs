@@ -143,7 +143,7 @@ fn is_grouped(whole: &str, separator: char) -> bool {
     let middle_are = |length| lengths().skip(1).take(lengths().count() - 2).all(|middle| middle == length);
     !whole.starts_with('0')
         && whole.chars().all(|c| c.is_ascii_digit() || c == separator)
-        && matches!((lengths().next(), lengths().last()), (Some(1..=3), Some(3)))
+        && matches!((lengths().next(), lengths().next_back()), (Some(1..=3), Some(3)))
         && (middle_are(3) || (separator == ',' && middle_are(2)))
 }
 
