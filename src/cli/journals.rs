@@ -31,9 +31,9 @@ pub fn find(id: Option<&str>, verb: &str) -> Result<Stored> {
     ))
 }
 
-/// Whether root may have an experiment that this user cannot see.
+/// Whether root has an experiment that this user cannot see.
 pub fn is_hidden_from_us() -> bool {
-    std::fs::read_dir(reboot::STATE_FOLDER).is_err_and(|error| error.kind() == std::io::ErrorKind::PermissionDenied)
+    reboot::is_under_way() && !rustix::process::geteuid().is_root()
 }
 
 pub fn forget_the_oldest(folder: &Path) {
