@@ -59,7 +59,7 @@ fn kernels_are_compared_by_probes_even_without_9p() {
 #[ignore = "needs QEMU and kernels; scripts/test runs it"]
 fn conditions_that_change_nothing_stop_the_experiment() {
     for (name, rest, reason) in [
-        ("6.12", "--cpu Nehalem pti=on 'pti=on nopcid'", "without PCID"),
+        ("6.12", "--cpu Nehalem pti=on 'pti=on nopcid'", "no PCID"),
         ("cloud", "--cpu Skylake-Server mds=off default", "mmio_stale_data=off"),
     ] {
         let outcome = finish(&mut ab(&Sandbox::new(), &kernel(name), &format!("{rest} -b getpid/raw")));
@@ -67,9 +67,12 @@ fn conditions_that_change_nothing_stop_the_experiment() {
     }
 }
 
-/// Fails unless the guest is as the host was, and reads many small files.
+/// Reads many small files. The warm-up run also fails unless the guest is as the host was.
 const JOB: &str = r#"#!/bin/bash
-set -ex
+set -e
+for file in many/*; do read -r _ <"$file"; done
+[ ! -e new ] || exec sleep 0.5
+set -x
 [ "$(id -u) $(id -g) $PWD" = "$EXPECTED" ]
 [ "$SECRET" = "open $((6 * 7)) sesame" ]
 [ "$(cat /sys/class/net/lo/flags)" = 0x9 ]
@@ -77,10 +80,7 @@ set -ex
 [ "$(head -1 notes)" = original ]
 echo changed >>notes
 touch new "$TMPDIR/new"
-rm -f doomed
-set +x
-for file in many/*; do read -r _ <"$file"; done
-sleep 0.5
+rm doomed
 "#;
 
 /// Runs [`JOB`] without root, from a folder under /tmp, on a kernel package unpacked beside it.
@@ -106,7 +106,7 @@ fn run_job(name: &str, flags: &str) -> Value {
         command.uid(NOBODY).gid(NOBODY);
     }
     let rest = format!("default default --replicates 1 --format json -o out.json {flags} -- ./job");
-    command.args(arguments("../package/vmlinuz", &rest)).env("SECRET", "open 42 sesame");
+    command.args(arguments("../package/vmlinuz", &rest)).env("SECRET", "open 42 sesame").env("LC_ALL", "C");
     command.env("EXPECTED", format!("{} {} {}", user.0, user.1, sandbox.path("").canonicalize().unwrap().display()));
     let answer = finish(&mut command).exits(0).json();
 
@@ -125,5 +125,6 @@ fn a_command_runs_unchanged_changes_nothing_and_is_told_when_it_leans_on_the_sha
 #[test]
 #[ignore = "needs QEMU and kernels; scripts/test runs it"]
 fn a_copied_folder_does_not_lean_on_the_share() {
-    assert!(!has_warning(&run_job("6.1", "--copy-folder"), "leans-on-share"));
+    let answer = run_job("6.1", "--copy-folder");
+    assert!(!has_warning(&answer, "leans-on-share"), "{}", answer["warnings"]);
 }
