@@ -1,1 +1,0 @@
-//! Where the extra time goes.

@@ -1,0 +1,119 @@
+//! Names for code compiled at run time, from the `/tmp/perf-PID.map` that a runtime writes.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, SystemTime};
+
+use crate::bench::Setting;
+use crate::sys::{file, tree};
+
+const LARGEST_MAP: u64 = 256 << 20;
+const JCMD_PATIENCE: Duration = Duration::from_secs(120);
+
+/// Each piece of code by its start: its length and its name.
+#[derive(Default)]
+pub struct PerfMap(BTreeMap<u64, (u64, String)>);
+
+impl PerfMap {
+    /// Lines are `START LENGTH NAME`, in hexadecimal. A later line replaces an earlier one.
+    fn parse(text: &str) -> Self {
+        let hex = |digits: &str| u64::from_str_radix(digits.trim_start_matches("0x"), 16).ok();
+        let entry = |line: &str| {
+            let mut fields = line.splitn(3, ' ');
+            Some((hex(fields.next()?)?, (hex(fields.next()?)?, without_signature(fields.next()?.trim()).to_owned())))
+        };
+        Self(text.lines().filter_map(entry).collect())
+    }
+
+    pub fn name(&self, address: u64) -> Option<&str> {
+        let (start, (length, name)) = self.0.range(..=address).next_back()?;
+        (address - start < *length).then_some(name)
+    }
+}
+
+/// `java.lang.String.charAt` for `char java.lang.String.charAt(int)`. Other names stay whole.
+fn without_signature(name: &str) -> &str {
+    let head = name.strip_suffix(')').and_then(|name| name.split_once('(')).map(|(head, _)| head);
+    let method = head.and_then(|head| head.split_once(' ')).map(|(_, method)| method);
+    method.filter(|method| method.contains('.') && !method.contains(' ')).unwrap_or(name)
+}
+
+pub struct Runtimes {
+    setting: Setting,
+    /// An older map was left by another process with the same id.
+    since: SystemTime,
+    /// The JVMs that were asked for a map.
+    asked: Vec<u32>,
+}
+
+impl Runtimes {
+    pub fn new(setting: &Setting) -> Self {
+        // File times come from a coarser clock.
+        let since = SystemTime::now() - Duration::from_secs(1);
+        Self { setting: setting.clone(), since, asked: Vec::new() }
+    }
+
+    /// A JVM, whose `libjvm` is given, writes its map only when asked or as it exits.
+    pub fn map_of(&mut self, process: u32, libjvm: Option<&Path>) -> Option<PerfMap> {
+        let path = PathBuf::from(format!("/tmp/perf-{process}.map"));
+        let was_there = path.symlink_metadata().is_ok();
+        let asked = libjvm.is_some_and(|libjvm| self.ask(process, libjvm));
+        let map = self.read(&path);
+        if asked && !was_there {
+            let _ = fs::remove_file(&path);
+        }
+        map
+    }
+
+    /// Removes the sockets that asking made, which a killed JVM leaves behind.
+    pub fn tidy(&mut self) {
+        for process in self.asked.extract_if(.., |process| tree::birth(*process).is_none()) {
+            let _ = fs::remove_file(format!("/tmp/.java_pid{process}"));
+        }
+    }
+
+    fn ask(&mut self, process: u32, libjvm: &Path) -> bool {
+        // jcmd signals the process, so it must still be that JVM.
+        let maps = fs::read(format!("/proc/{process}/maps")).unwrap_or_default();
+        if !String::from_utf8_lossy(&maps).contains(&*libjvm.to_string_lossy()) {
+            return false;
+        }
+        // Not the one beside `libjvm`: root must not run a program that an unprivileged server chose.
+        let Some(jcmd) = file::find_program("jcmd") else { return false };
+        let mut command = Command::new(jcmd);
+        command.arg(process.to_string()).arg("Compiler.perfmap");
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        if !self.asked.contains(&process) {
+            self.asked.push(process);
+        }
+        self.setting.outside.run(command, &self.setting.cpus, JCMD_PATIENCE).is_ok()
+    }
+
+    fn read(&self, path: &Path) -> Option<PerfMap> {
+        // Anybody can put a link or a pipe in /tmp.
+        let file = File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path).ok()?;
+        file.metadata().ok().filter(|it| it.is_file() && it.modified().is_ok_and(|written| written >= self.since))?;
+        let mut bytes = Vec::new();
+        file.take(LARGEST_MAP).read_to_end(&mut bytes).ok()?;
+        Some(PerfMap::parse(&String::from_utf8_lossy(&bytes)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn maps_of_the_jvm_and_of_other_runtimes_are_read() {
+        let map = PerfMap::parse(
+            "0x0000000000001000 0x0000000000000020 char java.lang.String.charAt(int)\n\
+             2000 10 old\nnot a line\n2000 40 JS:*serve (app.js:3)\n3000",
+        );
+        let names = [0xfff, 0x101f, 0x1020, 0x2030].map(|address| map.name(address));
+        assert_eq!(names, [None, Some("java.lang.String.charAt"), None, Some("JS:*serve (app.js:3)")]);
+    }
+}

@@ -1,0 +1,119 @@
+//! Wraps a benchmark in a profiler: `events` samples, `tally` counts, and `names` says where.
+
+mod events;
+mod jit;
+mod kallsyms;
+mod names;
+mod permission;
+mod records;
+mod tally;
+
+use std::cell::RefCell;
+use std::rc::{Rc, Weak};
+
+use anyhow::Result;
+
+use self::events::Events;
+use self::names::Names;
+use self::tally::Tally;
+use crate::bench::{Bench, Reading, Setting, Warmed};
+use crate::model::attachment::{Content, Folded, Stacks};
+use crate::model::warning::Warning;
+
+/// A start should last long enough for about this many stacks, within the two bounds below.
+const STACKS_PER_START: f64 = 125.0;
+const LONGEST_START_SECONDS: f64 = 0.25;
+const MOST_REPEATS: f64 = 50.0;
+
+thread_local! {
+    /// A worker's benchmarks share one profiler, because the kernel rations the memory that each locks.
+    static SHARED: RefCell<Weak<RefCell<Profiler>>> = const { RefCell::new(Weak::new()) };
+}
+
+/// Wraps `bench` so that each of its readings carries the stacks sampled meanwhile.
+pub fn sampled(bench: Box<dyn Bench>, setting: &Setting, hertz: u32) -> Result<Box<dyn Bench>> {
+    let profiler = match SHARED.with_borrow(Weak::upgrade) {
+        Some(profiler) => profiler,
+        None => Rc::new(RefCell::new(Profiler::new(setting, hertz)?)),
+    };
+    SHARED.set(Rc::downgrade(&profiler));
+    Ok(Box::new(Sampled { bench, profiler, hertz }))
+}
+
+struct Sampled {
+    bench: Box<dyn Bench>,
+    profiler: Rc<RefCell<Profiler>>,
+    hertz: u32,
+}
+
+impl Bench for Sampled {
+    fn warm(&mut self) -> Result<Warmed> {
+        let mut warmed = self.bench.warm()?;
+        // Timings can reach their precision long before there are enough stacks to compare.
+        if warmed.seconds_per_start > 0.0 {
+            let wanted = (STACKS_PER_START / f64::from(self.hertz)).min(LONGEST_START_SECONDS);
+            let repeats = (wanted / warmed.seconds_per_start).round().clamp(1.0, MOST_REPEATS);
+            warmed.samples_per_start *= repeats as u32;
+            warmed.seconds_per_start *= repeats;
+        }
+        if !self.profiler.borrow().events.method.kernel {
+            warmed.warnings.push(permission::user_space_only());
+        }
+        Ok(warmed)
+    }
+
+    fn start(&mut self, cpus: &[usize]) -> Result<()> {
+        self.bench.start(cpus)
+    }
+
+    fn sample(&mut self) -> Result<Reading> {
+        self.profiler.borrow_mut().sample(&mut *self.bench)
+    }
+
+    fn stop(&mut self) -> Result<()> {
+        let stopped = self.bench.stop();
+        self.profiler.borrow_mut().names.tidy();
+        stopped
+    }
+
+    fn processes(&self) -> Vec<u32> {
+        self.bench.processes()
+    }
+}
+
+struct Profiler {
+    events: Events,
+    names: Names,
+    /// The thread whose children are the measured processes.
+    launcher: u32,
+}
+
+impl Profiler {
+    fn new(setting: &Setting, hertz: u32) -> Result<Self> {
+        let launcher = setting.measured.within(rustix::thread::gettid)?.as_raw_nonzero().get().unsigned_abs();
+        Ok(Self { events: Events::open(launcher, &setting.cpus, hertz)?, names: Names::new(setting), launcher })
+    }
+
+    fn sample(&mut self, bench: &mut dyn Bench) -> Result<Reading> {
+        let mut tally = Tally::new(self.launcher, &bench.processes());
+        let (reading, nanoseconds_per_tick) = self.events.record(|record| tally.take(record), || bench.sample())?;
+        let mut reading = reading?;
+
+        let mut folded = Folded::default();
+        for (stack, ticks) in self.names.spell(&tally, &mut reading.warnings) {
+            folded.add(&stack, (ticks as f64 * nanoseconds_per_tick).round());
+        }
+        reading.attachments.push(Content::Stacks(Stacks {
+            trigger: self.events.method.trigger,
+            kernel: self.events.method.kernel,
+            samples: tally.samples,
+            squares: (tally.squares * nanoseconds_per_tick.powi(2)).round(),
+            folded,
+        }));
+        if tally.incomplete {
+            let message = "the kernel dropped some samples, so the profile's times are too low: lower --rate";
+            reading.warnings.push(Warning::new("samples-lost", message));
+        }
+        Ok(reading)
+    }
+}

@@ -1,1 +1,0 @@
-//! Hotspots, for people.
