@@ -135,12 +135,15 @@ impl Fixture {
     }
 }
 
-/// A program's file can hold `fails`, or what `bootctl list` adds to our entry's title.
+/// A program's file can hold `fails`, what `bootctl list` adds to our entry's title, or the
+/// system's state after a `systemctl start` that was killed.
 fn pretend(root: &Path, program: &Path, arguments: &[&str]) -> Result<String> {
     let script = fs::read_to_string(program)?;
     ensure!(script != "fails", "{} failed", program.display());
     let name = program.file_name().unwrap().to_str().unwrap();
     Ok(match (name.rsplit('-').next().unwrap(), arguments) {
+        ("systemctl", ["start", ..]) if !script.is_empty() => anyhow::bail!("systemctl was killed by SIGTERM"),
+        ("systemctl", ["show", ..]) => script,
         ("getent", _) => "tester:x:1000:1001::/home/tester:/bin/sh".into(),
         ("id", _) => "1001 27".into(),
         ("probe", ["--target=partmap", _]) => "gpt".into(),

@@ -194,3 +194,12 @@ fn one_experiment_at_a_time_in_a_folder_that_only_root_can_write() {
     fixture.trip.come_home().unwrap();
     assert_eq!(fixture.files(), during);
 }
+
+#[test]
+fn a_shutdown_that_kills_systemctl_is_still_a_departure() {
+    for (state, departs) in [("stopping", true), ("running", false)] {
+        let fixture = Fixture::debian().with("/usr/bin/systemctl", state);
+        assert_eq!(fixture.depart("nopti").is_ok(), departs);
+        assert_eq!(fixture.trip.machine.has("/boot/grub/custom.cfg"), departs);
+    }
+}
