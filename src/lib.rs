@@ -23,6 +23,8 @@
 //! ```
 
 #![warn(missing_docs)]
+// Much of the crate serves the rigs and counters that only Linux has.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
 mod analysis;
 mod bench;

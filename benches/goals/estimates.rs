@@ -1,13 +1,10 @@
 //! Goals: predictions from the probes' prices hold against measurements. Needs root, for `estimate -b`.
 
-#[path = "../../tests/common/kernels.rs"]
-mod kernels;
-
 use serde_json::Value;
 
 use crate::common::{BINARY, Sandbox};
 use crate::probes::on_one_cpu;
-use crate::report;
+use crate::{kernels, report};
 
 /// Name and command. They run beside a tree of source files, and an archive of it.
 const COMMANDS: [(&str, &str); 4] = [

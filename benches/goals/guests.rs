@@ -1,12 +1,9 @@
 //! Goals: a small experiment in guests is quick, and spectax adds little to a boot.
 
-#[path = "../../tests/common/kernels.rs"]
-mod kernels;
-
 use std::process::{Child, Stdio};
 
 use crate::common::Sandbox;
-use crate::{median, report, timed};
+use crate::{kernels, median, report, timed};
 
 const BOOT_PAIRS: usize = 5;
 

@@ -9,6 +9,8 @@ mod estimates;
 mod files;
 mod fleets;
 mod guests;
+#[path = "../../tests/common/kernels.rs"]
+mod kernels;
 mod precision;
 mod probes;
 mod profiling;

@@ -134,6 +134,7 @@ impl From<Exit> for ExitCode {
     }
 }
 
+/// The `spectax` program.
 pub fn main() -> ExitCode {
     let arguments = arguments();
     let outcome = match arguments.split_first() {

@@ -6,6 +6,7 @@ use super::answers::{Described, ThresholdFlag};
 use super::conduct::Conductor;
 use super::output::{self, OutputArgs};
 use super::{Exit, attribute, journals};
+use crate::analysis::hotspots;
 use crate::report::experiment;
 
 const EXAMPLES: &str = "\
@@ -33,6 +34,7 @@ pub fn run(mut args: Args) -> Result<Exit> {
     let conductor = Conductor::resuming(&stored.path)?;
     output::note(&experiment::intention(&stored.plan));
     conductor.conduct(&|results| match stored.plan.conditions.len() {
+        _ if stored.plan.profile_hz.is_some() => args.output.deliver(&hotspots::of_results(results)),
         1 => args.output.deliver(&Described::new(results)),
         _ => attribute::deliver(results, &ThresholdFlag { pct: stored.plan.threshold_pct }.options(), &args.output),
     })

@@ -50,7 +50,8 @@ fn escape_markup(text: &str) -> String {
 
 /// `1 boot`, `2 boots`.
 pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+    let digits = if number < 1000 { number.to_string() } else { super::number::plain(number as f64) };
+    format!("{digits} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 #[cfg(test)]

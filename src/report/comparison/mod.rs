@@ -10,7 +10,7 @@ pub use self::csv::csv;
 pub use self::headline::headline;
 use self::table::table;
 use super::document::{Column, Document, Tone};
-use super::number::{self, percent, percent_range};
+use super::number::{percent, percent_range};
 use super::text::count;
 use crate::analysis::comparison::{Comparison, Difference, Remedy, Row, Summary, Verdict};
 
@@ -151,11 +151,8 @@ pub fn remedies(comparison: &Comparison) -> Vec<String> {
         .collect();
     needs.sort_unstable();
     let more = needs.get(needs.len() / 2).map(|need| {
-        let (need, which) = (
-            number::plain(*need as f64),
-            if needs.len() == 1 { "the inconclusive row" } else { "half of the inconclusive rows" },
-        );
-        format!("About {} replicates a side should settle {which}.", need.split('.').next().unwrap_or_default())
+        let which = if needs.len() == 1 { "the inconclusive row" } else { "half of the inconclusive rows" };
+        format!("About {} a side should settle {which}.", count(*need as usize, "replicate"))
     });
     let others = [
         (
