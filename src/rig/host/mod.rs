@@ -34,6 +34,12 @@ pub fn open(brief: Brief) -> Result<Box<dyn Rig>> {
     }))
 }
 
+/// Refuses to begin without root.
+pub fn preflight() -> Result<()> {
+    ensure!(rustix::process::geteuid().is_root(), "--on host needs root: use sudo");
+    Ok(())
+}
+
 /// Puts back any switch that a killed spectax left changed, and says which.
 pub fn restore_leftovers() -> Result<Vec<String>> {
     restore_under(Path::new("/"))
@@ -59,7 +65,7 @@ impl HostRig {
         let held = match self.held.take() {
             Some(held) => held,
             None => {
-                ensure!(rustix::process::geteuid().is_root(), "--on host needs root: use sudo");
+                preflight()?;
                 let journal = Journal::take(&self.root)?
                     .context("another spectax is moving this machine's switches: wait for it to finish")?;
                 (journal, self.guardian.watch(Duty::Run { role: RESTORE_ROLE.into(), arguments: Vec::new() })?)
