@@ -167,7 +167,10 @@ impl Machine {
 
 fn run_for_real(program: &Path, arguments: &[&str]) -> Result<String> {
     let line = format!("{} {}", program.display(), arguments.join(" "));
-    let output = Command::new(program).args(arguments).env("LC_ALL", "C").stdin(Stdio::null()).output();
+    // The shutdown that systemctl asks for would otherwise kill it before it could report success.
+    let mut shielded = Command::new("/bin/sh");
+    shielded.args(["-c", r#"trap "" HUP TERM; exec "$@""#, "sh"]).arg(program);
+    let output = shielded.args(arguments).env("LC_ALL", "C").stdin(Stdio::null()).output();
     let output = output.with_context(|| format!("cannot run `{line}`"))?;
     ensure!(
         output.status.success(),
@@ -186,4 +189,15 @@ pub fn is_denied(error: &anyhow::Error) -> bool {
 /// A path as a program's argument.
 pub fn text_of(path: &Path) -> Result<&str> {
     path.to_str().with_context(|| format!("{} is not UTF-8: rename it", path.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_program_outlives_the_signals_of_a_shutdown() {
+        let said = run_for_real(Path::new("/bin/sh"), &["-c", "kill -TERM $$; kill -HUP $$; echo \"$0\"", "a b"]);
+        assert_eq!(said.unwrap(), "a b");
+    }
 }

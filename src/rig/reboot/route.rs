@@ -78,7 +78,7 @@ pub fn reboot_to_defaults(machine: &Machine) -> Result<()> {
 /// `systemctl reboot` would not do: it needs logind or heeds inhibitors, and newer ones turn it into a kexec.
 fn shut_down_to(machine: &Machine, target: &str) -> Result<()> {
     let asked = machine.run("systemctl", &["start", "--no-block", "--job-mode=replace-irreversibly", target]);
-    // The shutdown can kill the very systemctl that asked for it.
+    // The shutdown can cut off the very systemctl that asked for it.
     let state = || machine.run("systemctl", &["show", "--property=SystemState", "--value"]);
     if asked.is_err() && state().is_ok_and(|state| state == "stopping") { Ok(()) } else { asked.map(drop) }
 }
