@@ -23,8 +23,8 @@
 //! ```
 
 #![warn(missing_docs)]
-// Much of the crate serves the rigs and counters that only Linux has.
-#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
+// Much of the crate serves the rigs and counters that only Linux on x86-64 has.
+#![cfg_attr(not(all(target_os = "linux", target_arch = "x86_64")), allow(dead_code, unused_imports))]
 
 mod analysis;
 mod bench;

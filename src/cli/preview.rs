@@ -11,7 +11,7 @@ use crate::formats::csv_text;
 use crate::model::warning::Warning;
 use crate::report::document::Document;
 use crate::report::{attribution, experiment};
-use crate::rig::{RigChoice, reboot};
+use crate::rig::{RigChoice, host, reboot};
 
 const CONSENT: &str = "reboot";
 
@@ -38,6 +38,9 @@ pub fn show(prepared: &Prepared, output: &OutputArgs) -> Result<()> {
 
 /// Prints what the user must know first. For reboots, fails unless they agree.
 pub fn announce(prepared: &Prepared, agreed: bool) -> Result<()> {
+    if prepared.plan.rig == RigChoice::Host {
+        host::preflight()?;
+    }
     let RigChoice::Reboot(options) = &prepared.plan.rig else {
         if !prepared.steps.is_empty() {
             output::print(anstream::stderr(), &(attribution::plan(&prepared.steps).to_terminal() + "\n"))?;
