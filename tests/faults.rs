@@ -151,3 +151,17 @@ fn a_file_that_appears_meanwhile_is_not_replaced() {
     let refuge = outcome.stderr.lines().find_map(|line| line.strip_prefix("Results saved to ")).unwrap();
     sandbox.run(&["show", refuge]).exits(0).prints("wall time");
 }
+
+#[test]
+fn a_version_1_journal_still_gives_its_results() {
+    let sandbox = Sandbox::new();
+    sandbox.write("../state/spectax/00000001.journal", include_bytes!("data/formats/journal-v1.journal"));
+    sandbox.spectax("abort 00000001").exits(0);
+    let answer = sandbox.spectax("compare out.json --format json").exits(0).json();
+    let main_rows = answer["rows"].as_array().unwrap().iter().filter(|row| row["main"] == true);
+    let benchmarks: Vec<_> = main_rows
+        .inspect(|row| assert!(row["candidate"]["n"].as_u64() >= Some(2)))
+        .map(|row| &row["benchmark"])
+        .collect();
+    assert_eq!(benchmarks, ["getpid/libc", "cpu-score/single", "command"]);
+}

@@ -124,14 +124,14 @@ impl Bench for CommandBench {
     fn sample(&mut self) -> Result<Reading> {
         self.prepare()?;
         let run = self.run(self.command.pipe_output)?;
-        let values =
-            [run.wall.as_secs_f64(), run.user.as_secs_f64(), run.system.as_secs_f64(), run.context_switches as f64];
-        let peak_memory = (run.peak_memory_kib > run.memory_floor_kib).then_some(run.peak_memory_kib as f64);
-        Ok(Reading {
-            values: values.map(Some).into_iter().chain([peak_memory]).collect(),
-            work: 1.0,
-            ..Reading::default()
-        })
+        let values = [
+            run.wall.as_secs_f64(),
+            run.user.as_secs_f64(),
+            run.system.as_secs_f64(),
+            run.context_switches as f64,
+            run.peak_memory_kib as f64,
+        ];
+        Ok(Reading { values: values.map(Some).to_vec(), work: 1.0, ..Reading::default() })
     }
 
     fn stop(&mut self) -> Result<()> {

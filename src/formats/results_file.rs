@@ -63,7 +63,29 @@ fn damaged(error: serde_json::Error) -> anyhow::Error {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::Value;
+
     use super::*;
+
+    /// Whether `now` still has everything in `then`.
+    fn keeps(now: &Value, then: &Value) -> bool {
+        match (now, then) {
+            (Value::Object(now), Value::Object(then)) => {
+                then.iter().all(|(key, then)| now.get(key).is_some_and(|now| keeps(now, then)))
+            }
+            (Value::Array(now), Value::Array(then)) => {
+                now.len() == then.len() && now.iter().zip(then).all(|(now, then)| keeps(now, then))
+            }
+            _ => now == then,
+        }
+    }
+
+    #[test]
+    fn a_version_1_file_opens_whole() {
+        let frozen = include_bytes!("../../tests/data/formats/results-v1.json");
+        let then: Value = serde_json::from_slice(frozen).unwrap();
+        assert!(keeps(&serde_json::to_value(parse(frozen).unwrap().runs).unwrap(), &then["runs"]));
+    }
 
     /// Run with `UPDATE_SCHEMA=1` after a deliberate change to the model.
     #[test]

@@ -24,8 +24,6 @@ pub struct Finished {
     pub system: Duration,
     pub context_switches: u64,
     pub peak_memory_kib: u64,
-    /// A peak up to this may be left over from before the program started.
-    pub memory_floor_kib: u64,
 }
 
 impl Finished {
@@ -67,22 +65,8 @@ pub fn reap(child: Child, started: Instant) -> io::Result<Finished> {
         user: time(usage.ru_utime),
         system: time(usage.ru_stime),
         context_switches: (usage.ru_nvcsw + usage.ru_nivcsw) as u64,
-        peak_memory_kib: peak_kib(&usage),
-        memory_floor_kib: 0,
+        peak_memory_kib: usage.ru_maxrss as u64 / if cfg!(target_os = "macos") { 1024 } else { 1 },
     })
-}
-
-pub fn own_peak_memory_kib() -> u64 {
-    // SAFETY: rusage is plain integers, for which zero is valid, and the pointer is to a live local.
-    unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
-        peak_kib(&usage)
-    }
-}
-
-fn peak_kib(usage: &libc::rusage) -> u64 {
-    usage.ru_maxrss as u64 / if cfg!(target_os = "macos") { 1024 } else { 1 }
 }
 
 /// A child that is ended, with all that it started, when this is dropped.

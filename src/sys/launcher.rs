@@ -64,8 +64,7 @@ impl Launcher {
             line.attach(&mut command, origin);
             let child = start(&mut command)?;
             shared_id.store(child.id(), Ordering::Relaxed);
-            let finished = child::reap(child, origin + line.crossed_after())?;
-            Ok(Finished { memory_floor_kib: line.memory_floor_kib(), ..finished })
+            Ok(child::reap(child, origin + line.crossed_after())?)
         });
         let mut patience = timeout;
         let mut timed_out = false;

@@ -1,4 +1,4 @@
-//! Lets a forked child note the moment and the size at which it turns into the measured program.
+//! Lets a forked child note the moment at which it turns into the measured program.
 //!
 //! A child started by `posix_spawn` shares its parent's memory until it execs, and the kernel then
 //! reports the parent's size as the child's peak. A fork has a far smaller floor, but takes longer,
@@ -12,13 +12,10 @@ use std::time::{Duration, Instant};
 
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous};
 
-use super::child;
-
 /// Lives in memory that parent and child share.
 #[derive(Debug)]
 pub struct StartingLine {
     nanoseconds: AtomicU64,
-    memory_kib: AtomicU64,
 }
 
 impl StartingLine {
@@ -39,21 +36,14 @@ impl StartingLine {
     /// Has the child of `command` mark this line, with its time counted from `origin`.
     pub fn attach(&'static self, command: &mut Command, origin: Instant) {
         let mark = move || {
-            self.memory_kib.store(child::own_peak_memory_kib(), Ordering::Relaxed);
             self.nanoseconds.store(origin.elapsed().as_nanos() as u64, Ordering::Relaxed);
             Ok(())
         };
-        // SAFETY: `mark` only reads the clock and its own usage, and neither locks nor allocates.
+        // SAFETY: `mark` only reads the clock, and neither locks nor allocates.
         unsafe { command.pre_exec(mark) };
     }
 
     pub fn crossed_after(&self) -> Duration {
         Duration::from_nanos(self.nanoseconds.load(Ordering::Relaxed))
-    }
-
-    /// A peak up to this may be the fork's and not the program's.
-    pub fn memory_floor_kib(&self) -> u64 {
-        const TOUCHED_BY_EXEC_KIB: u64 = 512;
-        self.memory_kib.load(Ordering::Relaxed) + TOUCHED_BY_EXEC_KIB
     }
 }
