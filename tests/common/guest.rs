@@ -8,7 +8,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::sync::mpsc::{Receiver, channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
 use std::time::Duration;
 
 use rustix::process::{Signal, set_parent_process_death_signal};
@@ -19,6 +19,7 @@ use crate::common::{BINARY, Outcome};
 
 /// For one boot or one command, on a busy machine.
 const PATIENCE: Duration = Duration::from_secs(600);
+const MORE_BOOTS_THAN_ANY_PLAN: usize = 20;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Hardware {
@@ -33,6 +34,7 @@ pub enum Hardware {
 pub struct Guest {
     /// The kernel command line of every boot that came up.
     pub boots: Vec<String>,
+    resets: usize,
     qemu: Qemu,
     hardware: Hardware,
     folder: TempDir,
@@ -53,8 +55,13 @@ impl Guest {
         assert!(Command::new("cp").arg("--sparse=always").args(files).arg(folder.path()).status().unwrap().success());
         let size = fs::copy(BINARY, folder.path().join("spectax")).unwrap();
 
-        let mut guest = Self { boots: Vec::new(), qemu: Qemu::start(folder.path(), hardware), hardware, folder };
+        let mut guest =
+            Self { boots: Vec::new(), resets: 0, qemu: Qemu::start(folder.path(), hardware), hardware, folder };
         guest.next_boot();
+        // With random addresses, QEMU translates libc anew for every process.
+        guest
+            .sh("echo kernel.randomize_va_space=0 >/etc/sysctl.d/quick.conf && sysctl -p /etc/sysctl.d/quick.conf")
+            .exits(0);
         let copy = "/usr/local/bin/spectax";
         guest.sh(&format!("dd if=/dev/vdb of={copy} bs=4M && truncate -s {size} {copy} && chmod 755 {copy}")).exits(0);
         guest.sh("systemctl is-system-running --wait; sync").exits(0);
@@ -80,7 +87,8 @@ impl Guest {
     /// `None` if the next boot came up before the line ended.
     pub fn sh_unless_rebooted(&mut self, line: &str) -> Option<Outcome> {
         eprintln!("# {line}");
-        writeln!(self.qemu.process.stdin.as_mut().unwrap(), "{line}").unwrap();
+        // A broken pipe is a reboot, which the answer will show.
+        let _ = writeln!(self.qemu.process.stdin.as_mut().unwrap(), "{line}");
         self.answer()
     }
 
@@ -102,7 +110,6 @@ impl Guest {
 
     /// Waits, through as many boots as it takes, until a shell test succeeds.
     pub fn until(&mut self, test: &str) {
-        const MORE_BOOTS_THAN_ANY_PLAN: usize = 20;
         while self.sh_unless_rebooted(&format!("until {test}; do sleep 2; done")).is_none() {
             assert!(self.boots.len() < MORE_BOOTS_THAN_ANY_PLAN, "the guest boots in a loop: {:#?}", self.boots);
         }
@@ -111,7 +118,17 @@ impl Guest {
     fn answer(&mut self) -> Option<Outcome> {
         let mut stdout = String::new();
         loop {
-            let line = self.qemu.lines.recv_timeout(PATIENCE).expect("the guest has fallen silent");
+            let line = match self.qemu.lines.recv_timeout(PATIENCE) {
+                // A reboot ends QEMU, because one that is reset in place crawls over its stale translations.
+                Err(RecvTimeoutError::Disconnected) => {
+                    assert!(self.qemu.process.wait().unwrap().success(), "QEMU failed");
+                    self.resets += 1;
+                    assert!(self.resets < MORE_BOOTS_THAN_ANY_PLAN, "the guest boots in a loop");
+                    self.qemu = Qemu::start(self.folder.path(), self.hardware);
+                    continue;
+                }
+                line => line.expect("the guest has fallen silent"),
+            };
             eprintln!("{}", line.get(..300).unwrap_or(&line));
             match line.split_once(' ') {
                 Some(("@out", text)) => stdout += &format!("{text}\n"),
@@ -149,7 +166,8 @@ impl Qemu {
         let mut command = Command::new("qemu-system-x86_64");
         command.current_dir(folder).stdin(Stdio::piped()).stdout(Stdio::piped());
         command.args("-accel tcg,thread=single -machine q35 -m 768".split(' '));
-        command.args("-nodefaults -display none -nic none -serial file:console.log -serial stdio".split(' '));
+        command
+            .args("-no-reboot -nodefaults -display none -nic none -serial file:console.log -serial stdio".split(' '));
         command.args(["-drive", "file=disk.raw,format=raw,if=virtio,cache=unsafe"]);
         command.args(["-drive", "file=spectax,format=raw,if=virtio,readonly=on"]);
         // Without page-table isolation by default, as on qemu64, a boot takes half as long. SMT needs an Intel model.
