@@ -22,11 +22,6 @@ struct Prediction {
     range: [f64; 2],
 }
 
-pub fn measure() {
-    under_a_delay();
-    under_emulated_pti();
-}
-
 fn set_up(files: u32) -> String {
     format!("'{BINARY}' __tool tree create tree {files} 1 && tar cf - tree | head -c {} > sample", files * 500)
 }
@@ -53,7 +48,7 @@ fn against(prediction: &Prediction, row: &Value) -> (f64, String) {
     (error, both)
 }
 
-fn under_a_delay() {
+pub fn under_a_delay() {
     const AB: &str = "ab default syscall_delay=500ns";
     let sandbox = Sandbox::new();
     assert!(sandbox.program("sh").args(["-c", &set_up(4000)]).output().unwrap().status.success());
@@ -81,7 +76,7 @@ fn under_a_delay() {
     }
 }
 
-fn under_emulated_pti() {
+pub fn under_emulated_pti() {
     const SETTINGS: [(&str, &str); 2] = [(REDIS, "--set requests=3000"), (HERCULES, "--set milliseconds=2000")];
     let sandbox = Sandbox::new();
     let guests = format!("--on vm --accel tcg --cpu Nehalem --kernel '{}' --max-time 30m", kernels::kernel("6.1"));

@@ -16,14 +16,15 @@ mod probes;
 mod profiling;
 mod workloads;
 
-const SECTIONS: [(&str, fn()); 9] = [
+const SECTIONS: [(&str, fn()); 10] = [
     ("probes", probes::measure),
     ("precision", precision::measure),
     ("trials", precision::measure_trials),
     ("guests", guests::measure),
     ("workloads", workloads::measure),
     ("files", files::measure),
-    ("estimates", estimates::measure),
+    ("estimates", estimates::under_a_delay),
+    ("estimates-in-guests", estimates::under_emulated_pti),
     ("profiling", profiling::measure),
     ("fleets", fleets::measure),
 ];
