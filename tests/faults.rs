@@ -30,6 +30,8 @@ fn bad_input_gets_one_line_before_anything_runs() {
         ("run --html missing/out.html -- touch ran", "cannot write missing/out.html"),
         ("run -o taken.json -- touch ran", "--force"),
         ("resume", "no experiment"),
+        ("inspec", "did you mean `inspect`"),
+        ("touch ran", "put `--` before it"),
     ];
     for (line, advice) in cases {
         let outcome = sandbox.spectax(line).exits(2).complains(advice);

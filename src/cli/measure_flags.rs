@@ -92,12 +92,10 @@ impl MeasureFlags {
     }
 
     pub fn wishes(&self) -> Wishes {
-        // Cleaning up and saving count against the limit too.
-        let to_measure = |limit: Duration| limit.as_secs_f64() - (limit.as_secs_f64() * 0.02).clamp(0.02, 5.0);
         Wishes {
             precision: self.precision.map(|pct| pct / 100.0),
             replicates: self.replicates,
-            max_seconds: self.max_time.map(to_measure).map(|seconds| seconds.max(0.0)),
+            max_seconds: self.max_time.map(|limit| limit.as_secs_f64()),
         }
     }
 }

@@ -34,9 +34,10 @@ mod workload_flags;
 
 use std::process::ExitCode;
 
-use anyhow::Result;
-use clap::{Parser, Subcommand};
+use anyhow::{Result, bail};
+use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::model::suggest::did_you_mean;
 use crate::sys::interrupt;
 use crate::worker::Fault;
 
@@ -139,7 +140,7 @@ pub fn main() -> ExitCode {
     let arguments = arguments();
     let outcome = match arguments.split_first() {
         Some((role, rest)) if role.starts_with(internal::PREFIX) => internal::run(role, rest).map(|()| Exit::Done),
-        _ => dispatch(Cli::parse()),
+        _ => parse(&arguments).and_then(dispatch),
     };
     let exit = outcome.unwrap_or_else(|error| {
         output::error(&format!("{error:#}"));
@@ -151,6 +152,21 @@ pub fn main() -> ExitCode {
 /// The arguments given to spectax.
 fn arguments() -> Vec<String> {
     std::env::args_os().skip(1).map(|argument| argument.to_string_lossy().into_owned()).collect()
+}
+
+fn parse(arguments: &[String]) -> Result<Cli> {
+    Cli::try_parse().or_else(|error| {
+        // Since a bare `spectax` takes a command of the user's, clap sees a mistyped one as a stray word.
+        let commands = Cli::command();
+        let names = || commands.get_subcommands().map(clap::Command::get_name).chain(["help"]);
+        match arguments.first().filter(|word| !word.starts_with('-') && names().all(|name| name != *word)) {
+            Some(word) => bail!(
+                "there is no command `{word}`{}; to measure a program, put `--` before it",
+                did_you_mean(word, names())
+            ),
+            None => error.exit(),
+        }
+    })
 }
 
 fn dispatch(cli: Cli) -> Result<Exit> {

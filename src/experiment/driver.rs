@@ -218,8 +218,9 @@ impl<'a> Driver<'a> {
     }
 
     fn deadline(&self) -> Option<Instant> {
-        let TimeLimit::Firm(limit) = self.plan.stopping.limit else { return None };
-        Instant::now().checked_add(Duration::try_from_secs_f64((limit - (self.clock)()).max(0.0)).ok()?)
+        let limit @ TimeLimit::Firm(_) = self.plan.stopping.limit else { return None };
+        Instant::now()
+            .checked_add(Duration::try_from_secs_f64((limit.seconds_to_measure() - (self.clock)()).max(0.0)).ok()?)
     }
 
     fn record(&mut self, event: Event) -> Result<()> {

@@ -68,9 +68,12 @@ pub enum TimeLimit {
 }
 
 impl TimeLimit {
-    pub fn seconds(self) -> f64 {
-        let (Self::Firm(seconds) | Self::Stretching(seconds)) = self;
-        seconds
+    /// When measuring must end. Cleaning up and saving count against a firm limit too.
+    pub fn seconds_to_measure(self) -> f64 {
+        match self {
+            Self::Firm(seconds) => seconds - (seconds * 0.02).clamp(0.02, 5.0),
+            Self::Stretching(seconds) => seconds,
+        }
     }
 }
 

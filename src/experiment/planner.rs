@@ -150,7 +150,7 @@ impl Stage<'_> {
 
     fn has_time_for(&self, benchmark: &BenchmarkTally, elapsed: f64) -> bool {
         let sides = if self.plan.traits.kind == Kind::SideBySide { self.conditions.len() } else { 1 };
-        let fits = elapsed + benchmark.seconds_per_side * sides as f64 <= self.plan.stopping.limit.seconds();
+        let fits = elapsed + benchmark.seconds_per_side * sides as f64 <= self.plan.stopping.limit.seconds_to_measure();
         let is_owed = self.replicates(benchmark) < self.plan.stopping.least || self.is_mid_block(benchmark);
         fits || (is_owed && matches!(self.plan.stopping.limit, TimeLimit::Stretching(_)))
     }
@@ -188,7 +188,7 @@ pub fn seconds_left(plan: &Plan, tally: &Tally, elapsed: f64) -> f64 {
             * if plan.traits.boots { plan.traits.seconds_to_enter } else { 0.0 };
         booting + live().map(|benchmark| sides_left(benchmark) * benchmark.seconds_per_side).sum::<f64>()
     };
-    let to_limit = (plan.stopping.limit.seconds() - elapsed).max(0.0);
+    let to_limit = (plan.stopping.limit.seconds_to_measure() - elapsed).max(0.0);
     let to_goal = match plan.stopping.goal {
         Goal::Replicates(count) if live().all(|benchmark| benchmark.pin.is_some()) => until(count).min(to_limit),
         _ => to_limit,

@@ -1,6 +1,6 @@
 //! The process rig: switches that a process sets for its children, with no root and no reboot.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
@@ -68,10 +68,10 @@ impl ProcessRig {
     }
 
     fn calibrated(&mut self, wanted: Duration) -> Result<Delay> {
-        if !self.delays.contains_key(&wanted) {
-            self.delays.insert(wanted, delay::calibrate(wanted)?);
+        match self.delays.entry(wanted) {
+            Entry::Occupied(known) => Ok(*known.get()),
+            Entry::Vacant(new) => Ok(*new.insert(delay::calibrate(wanted)?)),
         }
-        Ok(self.delays[&wanted])
     }
 }
 
