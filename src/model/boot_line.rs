@@ -21,7 +21,7 @@ pub fn replace(current: &str, words: &[String]) -> String {
 }
 
 /// The words of a command line. As in the kernel, double quotes protect spaces and nothing escapes them.
-fn split(line: &str) -> Vec<&str> {
+pub fn split(line: &str) -> Vec<&str> {
     let mut quoted = false;
     let is_gap = |c: char| {
         quoted ^= c == '"';

@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 
 use super::machine::Machine;
 use super::{grub, line};
+use crate::model::boot_line;
 use crate::model::condition::key_of;
 
 pub fn check(machine: &Machine, usual_line: &str) -> Result<()> {
@@ -30,7 +31,7 @@ fn asks<'a>(machine: &Machine, row: &'a str) -> Option<&'a str> {
 }
 
 fn unlocked_by(line: &str) -> Option<String> {
-    let words = line::words(line);
+    let words = boot_line::split(line);
     let with_key = |keys: &[&str]| words.iter().find(|word| keys.contains(&key_of(word).trim_start_matches("rd.")));
     let disk = with_key(&["luks.uuid", "luks.name", "cryptdevice", "cryptopts"])?;
     with_key(&["luks.key", "cryptkey"]).is_none().then(|| format!("`{disk}` on the kernel command line"))

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::kernel::Kernel;
-use super::line;
 use super::machine::{Machine, text_of};
+use crate::model::boot_line;
 
 const ENTRY: &str = "spectax";
 const BEGIN: &str = "\n### BEGIN spectax ###\n";
@@ -94,7 +94,7 @@ fn entry(machine: &Machine, kernel: &Kernel, line: &str, menu: &str) -> Result<S
     let as_grub_sees = |path: &PathBuf| Ok(quoted(&machine.run(&tool(machine, "mkrelpath"), &[text_of(path)?])?));
     let initrds = kernel.initrds.iter().map(as_grub_sees).collect::<Result<Vec<_>>>()?;
     // GRUB puts the double quotes back around a word with a space.
-    let words: Vec<String> = line::words(line).iter().map(|word| quoted(&word.replace('"', ""))).collect();
+    let words: Vec<String> = boot_line::split(line).iter().map(|word| quoted(&word.replace('"', ""))).collect();
 
     let modules = [probe("--target=partmap")?, probe("--target=abstraction")?, probe("--target=fs")?];
     let partition_maps = modules[0].split_whitespace().map(|map| format!("part_{map}"));

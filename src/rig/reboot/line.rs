@@ -22,17 +22,7 @@ pub fn token(id: &str, visit: u32) -> String {
 }
 
 pub fn is_an_experiments(line: &str) -> bool {
-    words(line).iter().any(|word| key_of(word) == TOKEN_KEY)
-}
-
-/// Splits a line as the kernel does: at spaces outside double quotes, which are kept.
-pub fn words(line: &str) -> Vec<&str> {
-    let mut quoted = false;
-    let is_gap = |letter: char| {
-        quoted ^= letter == '"';
-        letter.is_whitespace() && !quoted
-    };
-    line.split(is_gap).filter(|word| !word.is_empty()).collect()
+    boot_line::split(line).iter().any(|word| key_of(word) == TOKEN_KEY)
 }
 
 /// Refuses the words that would break one of the rig's promises.
@@ -58,7 +48,7 @@ fn is_the_rigs(key: &str) -> bool {
 }
 
 pub fn build(options: &Options, condition: &Condition, token: &str) -> Result<String> {
-    let usual = words(&options.usual_line);
+    let usual = boot_line::split(&options.usual_line);
     let (for_kernel, for_init) = usual.split_at(usual.iter().position(|word| *word == "--").unwrap_or(usual.len()));
     let is_kept = |word: &&str| !is_the_rigs(key_of(word)) && (options.with_services || key_of(word) != TARGET_KEY);
     let kept: Vec<&str> = for_kernel.iter().copied().filter(is_kept).collect();

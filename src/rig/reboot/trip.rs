@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use super::machine::Machine;
 use super::route::{self, Route};
 use super::{Options, STATE_FOLDER, checks, line, units};
+use crate::model::boot_line;
 use crate::model::condition::Condition;
 
 pub struct Trip {
@@ -36,7 +37,7 @@ impl Trip {
     }
 
     pub fn is_in(&self, visit: u32) -> bool {
-        line::words(&self.machine.says("/proc/cmdline")).contains(&line::token(&self.id, visit).as_str())
+        boot_line::split(&self.machine.says("/proc/cmdline")).contains(&line::token(&self.id, visit).as_str())
     }
 
     /// The entry goes at once, so that it can be used neither again nor by somebody at the console.
