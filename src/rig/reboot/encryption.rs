@@ -2,8 +2,8 @@
 
 use anyhow::{Result, bail};
 
+use super::grub;
 use super::machine::Machine;
-use super::{grub, line};
 use crate::model::boot_line;
 use crate::model::condition::key_of;
 
