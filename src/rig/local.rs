@@ -13,7 +13,7 @@ use crate::sys::tree;
 use crate::worker::{Client, Fault, Reply, Request, WorkerOptions};
 
 /// Long enough to dwarf reading the clock, short enough that both sides meet the same noise.
-const SLICE: Duration = Duration::from_millis(1);
+const SLICE: Duration = Duration::from_micros(250);
 const TIME_TO_CLEAN_UP: Duration = Duration::from_secs(60);
 
 pub struct LocalSession {
