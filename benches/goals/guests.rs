@@ -1,5 +1,6 @@
 //! Goals: a small experiment in guests is quick, and spectax adds little to a boot.
 
+use std::fs::File;
 use std::process::{Child, Stdio};
 
 use crate::common::Sandbox;
@@ -15,6 +16,7 @@ pub fn measure() {
 
     // These two come out the same, so spectax boots both, verifies them and stops.
     let with_spectax = || timed(|| ab(&sandbox, "6.12", "default pti=on -b getpid/raw", 3)).0;
+    write_bare_initramfs(&sandbox);
     let bare = || timed(|| bare_boots(&sandbox, "6.12")).0;
     let (bare, added): (Vec<f64>, Vec<f64>) =
         (0..BOOT_PAIRS).map(|_| (bare(), with_spectax())).map(|(bare, ours)| (bare, ours - bare)).unzip();
@@ -30,12 +32,21 @@ fn ab(sandbox: &Sandbox, kernel: &str, rest: &str, status: i32) {
     assert!(status == 0 || stderr.contains("the same"), "{stderr}");
 }
 
-/// Two at once, as spectax boots them. With no root to mount, each ends where it would start init.
+/// Its init does nothing but end the guest.
+fn write_bare_initramfs(sandbox: &Sandbox) {
+    sandbox.write("init.c", "#include <sys/reboot.h>\nint main(void) { return reboot(RB_AUTOBOOT); }\n");
+    assert!(sandbox.program("cc").args(["-static", "-s", "-o", "init", "init.c"]).status().unwrap().success());
+    let init = (cpio::NewcBuilder::new("init").mode(0o100_755), File::open(sandbox.path("init")).unwrap());
+    cpio::write_cpio([init].into_iter(), File::create(sandbox.path("initramfs")).unwrap()).unwrap();
+}
+
+/// Two at once, as spectax boots them.
 fn bare_boots(sandbox: &Sandbox, kernel: &str) {
     let start = |_| {
         let mut qemu = sandbox.program("qemu-system-x86_64");
         qemu.args("-machine q35 -accel tcg -cpu Nehalem -m 2G -nodefaults -no-user-config -no-reboot".split(' '));
-        qemu.args("-display none -nic none -serial null -kernel".split(' ')).arg(kernels::kernel(kernel));
+        qemu.args("-display none -nic none -serial null -initrd initramfs -kernel".split(' '))
+            .arg(kernels::kernel(kernel));
         qemu.args(["-append", "console=ttyS0 quiet panic=-1 no_timer_check"]).stderr(Stdio::null());
         qemu.spawn().expect("needs qemu-system-x86_64")
     };

@@ -51,8 +51,8 @@ fn overhead(sandbox: &Sandbox) {
     let (text, [_, most]) = interval(&scaled);
     let what = format!("slowdown of nginx at the default rate, scaled down from {HIGH_HERTZ} Hz");
     report(&what, "under 1%", &text, most < 1.0);
-    let (text, [least, _]) = interval(&direct);
-    report("the same, measured directly", "interval reaches below 1%", &text, least < 1.0);
+    let (text, [_, most]) = interval(&direct);
+    report("the same, measured directly", "under 1%", &text, most < 1.0);
 }
 
 fn requests_a_second(sandbox: &Sandbox, command: &str) -> f64 {
