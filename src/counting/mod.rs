@@ -17,8 +17,8 @@ use serde::{Deserialize, Serialize};
 use crate::model::benchmark::Benchmark;
 use crate::model::counts::Counts;
 use crate::sys::child::Running;
-use crate::sys::guardian::{Duty, Guardian};
-use crate::sys::own_binary;
+use crate::sys::guardian::{Duty, GRACE, Guardian};
+use crate::sys::{own_binary, tree};
 
 pub const ROLE: &str = "__count";
 
@@ -66,8 +66,9 @@ pub fn count(subject: Subject, budget: Duration) -> Result<Counts> {
     let _watch = guardian.watch(Duty::end_tree(counter.0.id()))?;
     counter.0.stdin.take().context("no pipe to the counting process")?.write_all(&job)?;
     let answer = counter.0.stdout.take().context("no pipe from the counting process")?;
-    let answer: Result<Counts, Failure> =
-        serde_json::from_reader(std::io::BufReader::new(answer)).context("the counting process died")?;
+    let answer: Result<Counts, Failure> = serde_json::from_reader(std::io::BufReader::new(answer))
+        .inspect_err(|_| tree::end_session(counter.0.id(), GRACE))
+        .context("the counting process died")?;
     counter.0.wait()?;
     Ok(answer?)
 }

@@ -73,8 +73,12 @@ impl Session for LocalSession {
 impl Drop for LocalSession {
     fn drop(&mut self) {
         let patience = if self.client.close() { TIME_TO_CLEAN_UP } else { Duration::ZERO };
-        if self.worker.wait_for(patience).is_none() {
+        let status = self.worker.wait_for(patience);
+        if status.is_none() {
             tree::end(self.worker.0.id(), GRACE);
+        }
+        if !status.is_some_and(|status| status.success()) {
+            tree::end_session(self.worker.0.id(), GRACE);
         }
     }
 }

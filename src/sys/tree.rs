@@ -31,20 +31,31 @@ pub fn end(root: u32, grace: Duration) {
 }
 
 pub fn end_descendants(root: u32, grace: Duration) {
+    end_all(|| descendants(root), grace);
+}
+
+/// Ends what a session's leader left running when it died, and which is nobody's descendant now.
+pub fn end_session(leader: u32, grace: Duration) {
+    let is_member = |process: &u32| stat(*process).is_some_and(|stat| stat.session == leader && !stat.zombie);
+    let family = |member: u32| [vec![member], descendants(member)].concat();
+    end_all(|| numbered_entries("/proc").filter(is_member).flat_map(family).collect(), grace);
+}
+
+fn end_all(living: impl Fn() -> Vec<u32>, grace: Duration) {
     const UNKILLABLE_AFTER: Duration = Duration::from_secs(5);
     if !grace.is_zero() {
-        descendants(root).into_iter().for_each(|process| send(process, Signal::TERM));
+        living().into_iter().for_each(|process| send(process, Signal::TERM));
     }
     let started = Instant::now();
     loop {
-        let left = descendants(root);
+        let left = living();
         if left.is_empty() || started.elapsed() > grace + UNKILLABLE_AFTER {
             return;
         }
         if started.elapsed() >= grace {
             // Frozen first, so that none forks a child that outlives it unseen.
             left.iter().for_each(|process| send(*process, Signal::STOP));
-            descendants(root).into_iter().rev().for_each(|process| send(process, Signal::KILL));
+            living().into_iter().rev().for_each(|process| send(process, Signal::KILL));
         }
         std::thread::sleep(Duration::from_millis(2));
     }
@@ -95,6 +106,7 @@ fn numbered_entries(folder: &str) -> impl Iterator<Item = u32> + use<> {
 struct Stat {
     zombie: bool,
     parent: u32,
+    session: u32,
     birth: u64,
 }
 
@@ -105,6 +117,7 @@ fn stat(process: u32) -> Option<Stat> {
     Some(Stat {
         zombie: *fields.first()? == "Z",
         parent: fields.get(1)?.parse().ok()?,
+        session: fields.get(3)?.parse().ok()?,
         birth: fields.get(19)?.parse().ok()?,
     })
 }

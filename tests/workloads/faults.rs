@@ -45,6 +45,15 @@ fn a_server_that_dies_stops_the_load_and_takes_its_children_along() {
 }
 
 #[test]
+fn no_server_outlives_a_killed_worker() {
+    let sandbox = Sandbox::new();
+    let text = r#"measure.command = "kill -KILL $PPID"
+        server = { command = "echo $$ > {{here}}/server; exec sleep 600", ready = "test -s {{here}}/server" }"#;
+    measure_file(&sandbox, text, 3).failed_with(&["lost the worker"]);
+    assert!(!is_running(sandbox.read("server").trim().parse().unwrap()));
+}
+
+#[test]
 fn a_failed_step_is_named_and_the_clean_up_still_runs() {
     for (keys, words) in [
         ("setup = 'echo no $((6 * 7)); exit 1'\nmeasure.command = 'true'", ["the set-up", "| no 42"]),
