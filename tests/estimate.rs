@@ -175,6 +175,22 @@ fn a_kill_leaves_no_process_or_file_behind() {
 }
 
 #[test]
+fn a_killed_counting_process_leaves_no_process_behind() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&of_script("sleep 600 & echo $! > id; kill -KILL $PPID; wait")).complains("died");
+    assert!(!is_running(sandbox.read("id").trim().parse().unwrap()));
+}
+
+#[test]
+#[ignore = "needs root; scripts/test runs it"]
+fn the_chores_of_a_workload_are_not_counted() {
+    let sandbox = Sandbox::new();
+    sandbox.write("job.toml", "format = 1\nmeasure = { prepare = 'sleep 2', command = 'true', check = 'sleep 2' }");
+    let estimate = sandbox.spectax("estimate -b job.toml --runs 1 --format json").exits(0).json();
+    assert!(number(&estimate["counts"]["seconds"]) < 2.0, "{estimate}");
+}
+
+#[test]
 #[ignore = "needs root and hercules; scripts/test runs it"]
 fn the_missed_lock_of_hercules_is_put_down_to_sched_yield() {
     let mounts = || std::fs::read_to_string("/proc/self/mounts").unwrap().matches("tracefs").count();

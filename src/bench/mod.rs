@@ -9,7 +9,7 @@ pub mod workload;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::model::attachment::Content;
@@ -32,12 +32,26 @@ pub trait Bench {
     /// Takes one timed slice, and checks that its work was done.
     fn sample(&mut self) -> Result<Reading>;
 
+    /// Like `sample`, with the timed part alone handed to `observer`, and not the chores around it.
+    fn sample_observed(&mut self, observer: Observer) -> Result<Reading> {
+        observed(observer, || self.sample())
+    }
+
     fn stop(&mut self) -> Result<()>;
 
     /// The measured processes that `start` left running, for a profiler to attach to.
     fn processes(&self) -> Vec<u32> {
         Vec::new()
     }
+}
+
+/// Runs the job that it is given, once, and takes note of what happens meanwhile.
+pub type Observer<'a> = &'a mut dyn FnMut(&mut dyn FnMut()) -> Result<()>;
+
+fn observed<T>(observer: Observer, job: impl FnOnce() -> Result<T>) -> Result<T> {
+    let (mut job, mut outcome) = (Some(job), None);
+    observer(&mut || outcome = job.take().map(|job| job()))?;
+    outcome.context("the observer did not run the job")?
 }
 
 /// What a worker gives its benchmarks.

@@ -21,13 +21,13 @@ pub fn free(address: IpAddr) -> Result<SocketAddr> {
 
 /// Who listens on `endpoint`. Where the system does not tell, any listener counts as the server.
 pub fn listener(endpoint: SocketAddr, server: impl FnOnce() -> Vec<u32>) -> Listener {
-    let tables: Vec<String> = ["/proc/net/tcp", "/proc/net/tcp6"].into_iter().flat_map(fs::read_to_string).collect();
+    let tables = tables();
     if tables.is_empty() {
         let answers = TcpStream::connect_timeout(&endpoint, Duration::from_secs(1)).is_ok();
         return if answers { Listener::Server } else { Listener::Nobody };
     }
     let rows = tables.iter().flat_map(|table| table.lines());
-    let sockets: Vec<String> = rows.filter_map(|row| listening_socket(row, endpoint.port())).collect();
+    let sockets: Vec<String> = rows.filter_map(|row| Some(listening_socket(row, endpoint.port())?.1)).collect();
     if sockets.is_empty() {
         Listener::Nobody
     } else if server().into_iter().any(|process| may_hold(process, &sockets)) {
@@ -37,12 +37,22 @@ pub fn listener(endpoint: SocketAddr, server: impl FnOnce() -> Vec<u32>) -> List
     }
 }
 
-/// The socket of a row of /proc/net/tcp, as links in /proc/PID/fd name it.
-fn listening_socket(row: &str, port: u16) -> Option<String> {
+/// Whether something listens on `port` at every address of this machine.
+pub fn is_open_to_all(port: u16) -> bool {
+    let is_wildcard = |(address, _): (&str, String)| address.bytes().all(|digit| digit == b'0');
+    tables().iter().flat_map(|table| table.lines()).filter_map(|row| listening_socket(row, port)).any(is_wildcard)
+}
+
+fn tables() -> Vec<String> {
+    ["/proc/net/tcp", "/proc/net/tcp6"].into_iter().flat_map(fs::read_to_string).collect()
+}
+
+/// The address in a row of /proc/net/tcp, and its socket as links in /proc/PID/fd name it.
+fn listening_socket(row: &str, port: u16) -> Option<(&str, String)> {
     const LISTEN: &str = "0A";
     let fields: Vec<&str> = row.split_whitespace().collect();
     let [_, local, _, LISTEN, _, _, _, _, _, inode, ..] = fields[..] else { return None };
-    local.ends_with(&format!(":{port:04X}")).then(|| format!("socket:[{inode}]"))
+    Some((local.strip_suffix(&format!(":{port:04X}"))?, format!("socket:[{inode}]")))
 }
 
 fn may_hold(process: u32, sockets: &[String]) -> bool {
@@ -64,5 +74,13 @@ mod tests {
         assert_eq!(listener(endpoint, || vec![std::process::id()]), Listener::Server);
         assert_eq!(listener(endpoint, Vec::new), Listener::Stranger);
         assert_eq!(listener(SocketAddr::new(endpoint.ip(), 0), Vec::new), Listener::Nobody);
+    }
+
+    #[test]
+    fn only_a_wildcard_address_is_open_to_all() {
+        for (address, is_open) in [("127.0.0.1:0", false), ("0.0.0.0:0", true)] {
+            let socket = TcpListener::bind(address).unwrap();
+            assert_eq!(is_open_to_all(socket.local_addr().unwrap().port()), is_open, "{address}");
+        }
     }
 }

@@ -3,6 +3,7 @@
 //! With a server, the server is what runs under the condition, and the measured command is its
 //! load generator. Without one, the measured command itself runs under the condition.
 
+use std::net::SocketAddr;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -10,11 +11,11 @@ use anyhow::{Context, Result};
 
 use super::job::{Done, Job};
 use super::placement::{self, Placement};
-use super::programs;
 use super::reading::{self, Figures};
 use super::server::LiveServer;
 use super::site::Site;
-use crate::bench::{Bench, Reading, Setting, Warmed};
+use super::{port, programs};
+use crate::bench::{Bench, Observer, Reading, Setting, Warmed, observed};
 use crate::formats::workload::parameter::TIMEOUT;
 use crate::host;
 use crate::model::benchmark::shell_line;
@@ -71,13 +72,13 @@ impl Stage {
         commands.iter().try_for_each(|command| self.run(self.like_measured("the warm-up", command), server).map(drop))
     }
 
-    fn measure(&self, server: &mut Option<LiveServer>) -> Result<(Figures, Vec<Warning>)> {
+    fn measure(&self, server: &mut Option<LiveServer>, observer: Observer) -> Result<(Figures, Vec<Warning>)> {
         let measure = &self.case.measure;
         self.chores("the preparation", &measure.prepare, server)?;
         let what = if server.is_some() { "the load generator" } else { "the measured command" };
         let cpu_time = |server: &Option<LiveServer>| server.as_ref()?.cpu_time();
         let before = cpu_time(server);
-        let done = self.run(self.like_measured(what, &measure.command), server)?;
+        let done = observed(observer, || self.run(self.like_measured(what, &measure.command), server))?;
         let serving = cpu_time(server).zip(before).and_then(|(after, before)| after.checked_sub(before));
         let figures = reading::read(measure, &done)?;
         self.chores("the check", &measure.check, server)?;
@@ -139,6 +140,11 @@ fn is_load_bound(wall: Duration, load: Duration, server: Duration) -> bool {
     wall > LONG_ENOUGH && load > wall.mul_f64(0.9) && server < wall.mul_f64(0.75)
 }
 
+fn unobserved(job: &mut dyn FnMut()) -> Result<()> {
+    job();
+    Ok(())
+}
+
 impl Runner {
     pub fn new(case: &WorkloadCase, setting: &Setting) -> Result<Self> {
         let stage = Stage {
@@ -148,6 +154,18 @@ impl Runner {
             values: Values::new(),
         };
         Ok(Self { server: None, stage, metrics: Vec::new() })
+    }
+
+    /// A server that is given a port but no address usually listens on all of them.
+    fn exposure(&self) -> Option<Warning> {
+        let endpoint: SocketAddr = self.stage.values.get("endpoint")?.parse().ok()?;
+        let is_exposed = self.server.is_some() && endpoint.ip().is_loopback() && port::is_open_to_all(endpoint.port());
+        is_exposed.then(|| {
+            let name = &self.stage.case.setup.workload;
+            let message =
+                format!("the server of {name} can be reached from other machines: bind it to {{{{address}}}}");
+            Warning::new("server-exposed", message)
+        })
     }
 
     /// Runs `step`. After a failure the server is ended, and has its say.
@@ -169,7 +187,9 @@ impl Bench for Runner {
             self.attempt(Stage::warm_up)?;
             started = Instant::now();
         }
-        self.metrics = self.attempt(Stage::measure)?.0.values.into_iter().map(|(metric, _)| metric).collect();
+        let (figures, _) = self.attempt(|stage, server| stage.measure(server, &mut unobserved))?;
+        self.metrics = figures.values.into_iter().map(|(metric, _)| metric).collect();
+        let warnings = self.exposure().into_iter().collect();
         self.stop()?;
         Ok(Warmed {
             metrics: self.metrics.clone(),
@@ -177,7 +197,7 @@ impl Bench for Runner {
             samples_per_start: 1,
             seconds_per_start: started.elapsed().as_secs_f64(),
             facts: self.stage.facts(),
-            warnings: Vec::new(),
+            warnings,
         })
     }
 
@@ -194,10 +214,14 @@ impl Bench for Runner {
     }
 
     fn sample(&mut self) -> Result<Reading> {
+        self.sample_observed(&mut unobserved)
+    }
+
+    fn sample_observed(&mut self, observer: Observer) -> Result<Reading> {
         if self.stage.case.server.is_some() {
             self.server.as_ref().context("the server is not running")?;
         }
-        let (figures, warnings) = self.attempt(Stage::measure)?;
+        let (figures, warnings) = self.attempt(|stage, server| stage.measure(server, observer))?;
         let value_of = |metric: &Metric| figures.values.iter().find(|(read, _)| read == metric)?.1;
         Ok(Reading {
             values: self.metrics.iter().map(value_of).collect(),

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 
 use super::ptrace;
-use super::tracepoints::{Scope, Tracer};
+use super::tracepoints::{Scope, Traced, Tracer};
 use super::usage::{self, Snapshot};
 use crate::bench::{self, Bench, Reading, Setting};
 use crate::counting::Failure;
@@ -34,7 +34,7 @@ pub fn count(benchmark: &Benchmark, timed_runs: Option<u32>, scratch: &Path, bud
         slice: Duration::from_millis(100),
         profiling: false,
     };
-    let timed = time(benchmark, &setting, |runs| match timed_runs {
+    let mut timed = time(benchmark, &setting, |runs| match timed_runs {
         Some(wanted) => runs >= wanted as usize,
         None => runs >= MOST_RUNS || started.elapsed() >= TIME_TO_SETTLE.min(budget / 4),
     })?;
@@ -44,7 +44,14 @@ pub fn count(benchmark: &Benchmark, timed_runs: Option<u32>, scratch: &Path, bud
         Tracer::open(if is_command { Scope::NextProgram } else { Scope::Threads(&launcher) })
     })?;
     let counted = match (tracer, benchmark) {
-        (Ok(tracer), _) => Ok(trace(benchmark, &setting, tracer, &timed)?),
+        (Ok(tracer), _) => {
+            let traced = trace(benchmark, &setting, tracer, &timed)?;
+            // /proc forgets the switches of a server's processes and threads once they end.
+            if matches!(benchmark, Benchmark::Workload(case) if case.server.is_some()) {
+                timed.usage.context_switches = traced.context_switches;
+            }
+            Ok(traced.calls)
+        }
         (Err(_), Benchmark::Command(command)) => {
             prepare(benchmark, &setting)?;
             ptrace::count(command, budget.saturating_sub(started.elapsed()).max(budget / 4))
@@ -91,14 +98,18 @@ fn observe(bench: &mut dyn Bench, main: Option<&Metric>) -> Result<(Usage, f64)>
     let servers = bench.processes();
     let family =
         || -> Vec<u32> { servers.iter().flat_map(|id| tree::descendants(*id)).chain(servers.clone()).collect() };
-    let (earlier, reaped, started) = (Snapshot::take(&family()), usage::of_reaped_children(), Instant::now());
-    let reading = bench.sample()?;
-    let elapsed = started.elapsed().as_secs_f64();
-    let usage = if servers.is_empty() {
-        usage::of_reaped_children().plus(-1.0, &reaped)
-    } else {
-        Snapshot::take(&family()).since(&earlier)
-    };
+    let (mut usage, mut elapsed) = (Usage::default(), 0.0);
+    let reading = bench.sample_observed(&mut |job| {
+        let (earlier, reaped, started) = (Snapshot::take(&family()), usage::of_reaped_children(), Instant::now());
+        job();
+        elapsed = started.elapsed().as_secs_f64();
+        usage = if servers.is_empty() {
+            usage::of_reaped_children().plus(-1.0, &reaped)
+        } else {
+            Snapshot::take(&family()).since(&earlier)
+        };
+        Ok(())
+    })?;
     let elapsed_seconds = main.and_then(|main| timed_part(main, &reading)).filter(|part| *part <= elapsed);
     Ok((Usage { elapsed_seconds: elapsed_seconds.unwrap_or(elapsed), ..usage }, reading.work))
 }
@@ -110,16 +121,20 @@ fn timed_part(main: &Metric, reading: &Reading) -> Option<f64> {
     Some(per_unit_of_work * reading.work).filter(|seconds| *seconds > 0.0)
 }
 
-fn trace(benchmark: &Benchmark, setting: &Setting, mut tracer: Tracer, timed: &Timed) -> Result<Calls> {
+fn trace(benchmark: &Benchmark, setting: &Setting, mut tracer: Tracer, timed: &Timed) -> Result<Traced> {
     prepare(benchmark, setting)?;
     let mut bench = bench::set_up(&unprepared(benchmark), setting)?;
     bench.warm()?;
     bench.start(&timed.cpus)?;
-    let (reading, traced) = tracer.during(|| bench.sample())?;
-    let work = reading?.work;
+    let mut traced = Traced::default();
+    let reading = bench.sample_observed(&mut |job| {
+        traced = tracer.during(job)?.1;
+        Ok(())
+    })?;
     bench.stop()?;
     // A sample of fixed length does less work when it is traced.
-    Ok(traced.calls.scaled(if work > 0.0 { timed.work / work } else { 1.0 }))
+    let scale = if reading.work > 0.0 { timed.work / reading.work } else { 1.0 };
+    Ok(Traced { calls: traced.calls.scaled(scale), context_switches: traced.context_switches * scale })
 }
 
 /// Falls back on the reads and writes of the timed runs where the count cannot be the whole.

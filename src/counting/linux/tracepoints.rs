@@ -42,6 +42,7 @@ pub struct Tracer {
     switches: Vec<Counter>,
 }
 
+#[derive(Default)]
 pub struct Traced {
     pub calls: Calls,
     pub context_switches: f64,
