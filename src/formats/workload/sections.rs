@@ -58,6 +58,11 @@ impl Scope {
         if command.trim().is_empty() {
             return Err(node.error(format!("`{}` is empty: write a shell command", node.key)));
         }
+        if let Some(written) = template::placeholder_after_a_here_document(&command) {
+            let message =
+                format!("`{written}` follows a here-document, where it cannot be quoted: put the text in [files]");
+            return Err(node.error_at(written, message));
+        }
         Ok(command)
     }
 
@@ -136,7 +141,7 @@ impl Scope {
             prepare: scope.commands(table, "prepare")?,
             command: scope.command(table.need("command")?)?,
             reader: match reader {
-                None if patterns.is_empty() => Some(unstated_reader(table.need("command")?)?),
+                None if patterns.is_empty() => Some(unstated_reader(table.need("command")?, has_server)?),
                 stated => stated,
             },
             patterns,
@@ -149,10 +154,16 @@ impl Scope {
 }
 
 /// A load generator runs for as long as it is told to, so its wall time would always say `same`.
-fn unstated_reader(command: Node) -> Result<Reader> {
+/// Beside a server it counts anywhere in the command, since it may follow `taskset` or `cd`.
+fn unstated_reader(command: Node, has_server: bool) -> Result<Reader> {
     let command = command.text()?;
-    let program = template::first_program(&command).and_then(|path| path.rsplit('/').next());
-    Ok(READERS.iter().find(|(name, _)| Some(*name) == program).map_or(Reader::WallTime, |(_, reader)| *reader))
+    let words: Vec<&str> = if has_server {
+        command.split_whitespace().collect()
+    } else {
+        Vec::from_iter(template::first_program(&command))
+    };
+    let reader_of = |word: &&str| READERS.iter().find(|(name, _)| Some(*name) == word.rsplit('/').next());
+    Ok(words.iter().find_map(reader_of).map_or(Reader::WallTime, |(_, reader)| *reader))
 }
 
 fn pattern_metric(node: Node) -> Result<PatternMetric> {

@@ -58,6 +58,19 @@ pub fn fill_command(template: &str, values: &Values) -> Script {
     script
 }
 
+/// Quotes mean nothing inside a here-document, so from its start on, no value can be put in safely.
+pub fn placeholder_after_a_here_document(command: &str) -> Option<&str> {
+    let follows_one = |found: &regex_lite::Match| {
+        let mut shell = Scanner::default();
+        shell.read(&command[..found.start()]);
+        shell.has_here_document
+    };
+    let after_the_first_line = |found: &regex_lite::Match| {
+        command[..found.start()].rfind('\n').is_some_and(|end| command[..end].contains("<<"))
+    };
+    PLACEHOLDER.find_iter(command).filter(after_the_first_line).find(follows_one).map(|found| found.as_str())
+}
+
 fn is_inert(value: &str) -> bool {
     !value.is_empty() && value.chars().all(|c| c.is_ascii_alphanumeric() || "_-+/.,:%@".contains(c))
 }
@@ -80,6 +93,7 @@ struct Scanner {
     /// The quotes, brackets and comment that are open, innermost last.
     open: Vec<char>,
     compound: bool,
+    has_here_document: bool,
     begun: bool,
 }
 
@@ -102,6 +116,8 @@ impl Scanner {
                     self.compound |= innermost.is_none();
                     self.open.push(character);
                 }
+                // Inside `$((` it is a shift.
+                (_, '<') if previous == '<' => self.has_here_document |= !self.open.ends_with(&['(', '(']),
                 (None, ';' | '&' | '|' | '\n') => self.compound = true,
                 _ => {}
             }
@@ -136,6 +152,14 @@ mod tests {
         let values = Values::from([(SECRET.to_owned(), "abc".to_owned()), ("v".to_owned(), "{{secret}}".to_owned())]);
         assert!(!fill_command("login {{secret}}", &values).text.contains("abc"));
         assert_eq!(fill_text("{ {{v}} {{.Id}} {{secret}} }", &values), "{ {{secret}} {{.Id}} abc }");
+    }
+
+    #[test]
+    fn a_here_document_is_told_from_a_shift_and_from_text() {
+        assert_eq!(placeholder_after_a_here_document("cat <<END\nit's {{v}}\nEND"), Some("{{v}}"));
+        for harmless in ["cat <<END > {{v}}\ntext\nEND", "echo $((1 << 2))\nls {{v}}", "echo '<<'\nls {{v}}"] {
+            assert_eq!(placeholder_after_a_here_document(harmless), None, "{harmless}");
+        }
     }
 
     #[test]

@@ -21,6 +21,8 @@ fn a_known_load_generator_gets_its_reader_unasked() {
     };
     assert_eq!(reader("A=1 /usr/bin/pgbench -T1"), Some(Reader::Pgbench));
     assert_eq!(reader("make wrk"), Some(Reader::WallTime));
+    let wrapped = "format = 1\nserver.command = 'serve {{port}}'\nmeasure.command = 'taskset -c 0 wrk {{endpoint}}'";
+    assert_eq!(parse(wrapped, "stem").unwrap().cases[0].measure.reader, Some(Reader::Wrk));
 }
 
 #[test]
@@ -58,6 +60,7 @@ fn what_is_missing_is_named() {
         ("format = 1\n[measure]", "line 2: [measure] has no `command`"),
         ("format = 1\n[server]\ncommand = 'serve'", "line 2: nothing tells when the server is up"),
         ("format = 1\n[measure]\ncommand = '''\na\nb {{prot}}'''", "line 5: unknown placeholder `{{prot}}`"),
+        ("format = 1\n[measure]\ncommand = '''\ncat <<A\n{{here}}\nA'''", "line 5: `{{here}}` follows a here-document"),
     ] {
         let error = parse(text, "stem").unwrap_err().to_string();
         assert!(error.starts_with(message), "{error}");
