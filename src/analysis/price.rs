@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::model::host::Host;
+use crate::model::mitigation::users::{KERNEL_ONLY, Users, running, users};
 use crate::model::mitigation::{self, Activity};
 use crate::model::price::{Mechanism, Timings};
 use crate::model::results::Basis;
@@ -36,8 +37,8 @@ pub struct Unpriced {
     pub mechanism: &'static str,
     pub active: Option<bool>,
     pub paid: &'static str,
-    /// The command that measures it.
-    pub command: String,
+    /// The command that measures it, unless this CPU cannot run it.
+    pub command: Option<String>,
 }
 
 impl PriceList {
@@ -45,42 +46,6 @@ impl PriceList {
         self.not_priced.iter().filter(|it| it.active == Some(true)).map(|it| it.mechanism)
     }
 }
-
-/// Mitigations that run a mechanism, each if its status line has the words beside it.
-type Users = &'static [(&'static str, &'static str)];
-
-fn users(mechanism: Mechanism) -> Users {
-    match mechanism {
-        Mechanism::Verw => &[
-            ("mds", ""),
-            ("tsx_async_abort", ""),
-            ("mmio_stale_data", ""),
-            ("reg_file_data_sampling", ""),
-            ("tsa", ""),
-        ],
-        Mechanism::Retpoline => &[("spectre_v2", "retpoline")],
-        Mechanism::ReturnThunk => &[
-            ("spec_rstack_overflow", "safe ret"),
-            ("retbleed", "return thunk"),
-            ("retbleed", "stuffing"),
-            ("indirect_target_selection", ""),
-        ],
-        Mechanism::Lfence => &[("spectre_v1", "")],
-        Mechanism::BhbClear => &[("spectre_bhi", "bhi: sw loop")],
-        Mechanism::RsbFill => &[("spectre_v2", "rsb filling")],
-    }
-}
-
-/// Name, how often it is paid, and users, of which the first is the one to switch by default.
-const KERNEL_ONLY: [(&str, &str, Users); 3] = [
-    ("page-table-switch", "every kernel entry and exit", &[("pti", "")]),
-    ("ibrs", "every kernel entry, or all kernel code", &[("spectre_v2", "ibrs")]),
-    (
-        "ibpb",
-        "switches between processes, or every kernel entry",
-        &[("spectre_v2_user", "ibpb: always-on"), ("retbleed", "ibpb"), ("spec_rstack_overflow", "ibpb")],
-    ),
-];
 
 /// Whether the return thunk to time is Safe RET. It is also the one to show where none is in use.
 pub fn prices_safe_ret(host: &Host) -> bool {
@@ -95,9 +60,8 @@ pub fn list(timings: &Timings, host: &Host) -> PriceList {
         let active = is_active(&used_by, host);
         Price { mechanism, ns: mean(rounds), ci_ns: interval(rounds), active, paid: mechanism.paid(), used_by }
     };
-    let is_emulated = host.virtualization == "qemu";
     PriceList {
-        basis: if is_emulated { Basis::Emulated } else { Basis::Measured },
+        basis: host.basis(),
         prices: Mechanism::ALL.map(price).to_vec(),
         not_priced: not_priced(host),
         system_call_ns: median(&timings.system_call),
@@ -118,19 +82,27 @@ fn not_priced(host: &Host) -> Vec<Unpriced> {
             mechanism: row.name,
             active: Some(true),
             paid: row.taxes,
-            command: command(row.name, true, host),
+            command: Some(command(row.name, true, host)),
         };
         return running.map(unpriced).collect();
     }
     let unpriced = |(mechanism, paid, users): (&'static str, &'static str, Users)| {
         let used_by = running(users, host);
         let command = match (used_by.first(), mechanism) {
-            (None, "ibrs") => ab("default spectre_v2=ibrs"),
-            (user, _) => command(user.unwrap_or(&users[0].0), user.is_some(), host),
+            (None, "ibrs") => ibrs_mode(host).map(|mode| ab(&format!("default spectre_v2={mode}"))),
+            (user, _) => Some(command(user.unwrap_or(&users[0].0), user.is_some(), host)),
         };
         Unpriced { mechanism, active: is_active(&used_by, host), paid, command }
     };
     KERNEL_ONLY.map(unpriced).to_vec()
+}
+
+/// The kernel offers plain IBRS only on Intel's CPUs, and falls back on its default elsewhere.
+fn ibrs_mode(host: &Host) -> Option<&'static str> {
+    if host.cpu.has("ibrs_enhanced") {
+        return Some("eibrs");
+    }
+    host.cpu.vendor.as_ref().is_none_or(|vendor| vendor == "GenuineIntel").then_some("ibrs")
 }
 
 fn command(name: &str, is_running: bool, host: &Host) -> String {
@@ -144,20 +116,6 @@ fn ab(conditions: &str) -> String {
 
 fn is_active(used_by: &[&str], host: &Host) -> Option<bool> {
     (!host.vulnerabilities.is_empty()).then_some(!used_by.is_empty())
-}
-
-fn running(users: Users, host: &Host) -> Vec<&'static str> {
-    let runs = |(name, words): &&(&str, &str)| {
-        let Some(row) = mitigation::named(name, host).filter(|row| row.activity(host) == Activity::Running) else {
-            return false;
-        };
-        let text = host.vulnerability(row.file).map(|line| line.text.to_lowercase()).unwrap_or_default();
-        // Later clauses of the spectre_v2 line name IBRS and retpolines that kernel code does not run.
-        let is_mode = ["retpoline", "ibrs"].contains(words);
-        let clauses = if is_mode { text.split([',', ';']).next().unwrap_or_default() } else { &text };
-        clauses.contains(words)
-    };
-    users.iter().filter(runs).map(|(name, _)| *name).collect()
 }
 
 #[cfg(test)]
@@ -186,6 +144,17 @@ mod tests {
         ];
         assert_eq!(active(&intel), ["verw", "bhb-clear", "page-table-switch", "ibrs", "ibpb"]);
         assert!(active(&[("spectre_v2", "Vulnerable; BHI: Vulnerable, KVM: SW loop")]).is_empty());
+    }
+
+    #[test]
+    fn the_command_for_ibrs_is_one_that_this_cpu_takes() {
+        let mode = |vendor: &str, feature: &str| {
+            let mut host = Host::default();
+            (host.cpu.vendor, host.cpu.features) = (Some(vendor.to_owned()), vec![feature.to_owned()]);
+            ibrs_mode(&host)
+        };
+        let modes = [mode("GenuineIntel", "ibrs"), mode("AuthenticAMD", "ibrs"), mode("AuthenticAMD", "ibrs_enhanced")];
+        assert_eq!(modes, [Some("ibrs"), None, Some("eibrs")]);
     }
 
     #[test]

@@ -125,7 +125,9 @@ impl<'a> Quick<'a> {
         let estimate = command.filter(|_| command_ran).zip(prices.as_ref()).and_then(|(command, prices)| {
             estimate::quick(command, prices, TIME_TO_ESTIMATE).map_err(|error| skip("estimate", error)).ok()
         });
-        warnings.extend(estimate.iter().flat_map(|estimate| estimate.warnings().to_vec()));
+        let unsaid = |new: &&Warning| warnings.iter().all(|said| said.code != new.code);
+        let more: Vec<Warning> = estimate.iter().flat_map(Estimated::warnings).filter(unsaid).cloned().collect();
+        warnings.extend(more);
         let through_cargo = std::env::var_os("CARGO_PKG_NAME").is_some_and(|name| name == env!("CARGO_PKG_NAME"));
         let next = page::next(host, command, if through_cargo { "cargo run --release --" } else { "spectax" });
         Self {
@@ -149,7 +151,7 @@ impl Answer for Quick<'_> {
 
     fn document(&self) -> Document {
         let mut document = inspect::brief(self.host);
-        document.append(page::kernel_entries(&self.overview));
+        document.append(page::kernel_entries(&self.overview, self.host));
         let briefs = [self.prices.as_ref().map(Priced::brief), self.estimate.as_ref().map(Estimated::brief)];
         briefs.into_iter().flatten().for_each(|brief| document.append(brief));
         document.append(page::opt_ins(self.opt_ins.as_ref(), self.unswitchable, &self.results.runs[0]));

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::results::Facts;
+use super::results::{Basis, Facts};
 
 /// The two values of [`Host::virtualization`] that name no hypervisor.
 pub const BARE_METAL: &str = "none";
@@ -169,6 +169,11 @@ impl Host {
     /// Whether it is known to run under a hypervisor, named or not.
     pub(crate) fn is_guest(&self) -> bool {
         ![BARE_METAL, UNKNOWN].contains(&self.virtualization.as_str()) || self.cpu.has("hypervisor")
+    }
+
+    /// What a time taken here is worth. QEMU gives its own name only when it emulates the CPU.
+    pub(crate) fn basis(&self) -> Basis {
+        if self.virtualization == "qemu" { Basis::Emulated } else { Basis::Measured }
     }
 
     /// The lasting details that could explain a difference between two measurements.

@@ -22,8 +22,8 @@ pub fn document(list: &PriceList) -> Document {
         let rows = list.not_priced.iter().map(|it| vec![it.mechanism.into(), in_use(it.active), it.paid.into()]);
         document.table(["mechanism", "in use", "paid on"].map(Column::words).to_vec(), rows.collect());
         document.paragraph("These measure them, on a machine that you may reboot:");
-        for unpriced in &list.not_priced {
-            document.command(format!("{}  # {}", unpriced.command, unpriced.mechanism));
+        for (command, mechanism) in list.not_priced.iter().filter_map(|it| Some((it.command.as_ref()?, it.mechanism))) {
+            document.command(format!("{command}  # {mechanism}"));
         }
     }
     document

@@ -33,7 +33,7 @@ pub struct Next {
     pub command: String,
 }
 
-pub fn kernel_entries(overview: &Overview) -> Document {
+pub fn kernel_entries(overview: &Overview, host: &Host) -> Document {
     let row = |(benchmark, meaning): (&str, &str)| {
         let series =
             overview.series.iter().find(|series| series.benchmark == benchmark && series.condition == DEFAULT)?;
@@ -47,7 +47,7 @@ pub fn kernel_entries(overview: &Overview) -> Document {
     };
     let rows = KERNEL_ENTRIES.into_iter().chain([(COMMAND, "one run of your command")]).filter_map(row);
     let mut document = Document::default();
-    document.heading("What entering the kernel costs here (measured)");
+    document.heading(format!("What entering the kernel costs here ({})", host.basis().word()));
     document
         .table(vec![Column::words(""), Column::numbers(""), Column::numbers(""), Column::words("")], rows.collect());
     document

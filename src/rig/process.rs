@@ -9,9 +9,8 @@ use super::delay::{self, Delay};
 use super::local::{LocalSession, LocalWorker};
 use super::{Brief, Kind, NotEntered, Rig, Session, Traits, Visit};
 use crate::model::condition::{Condition, DEFAULT, INDIRECT_BRANCH_ON, STORE_BYPASS_ON, key_of};
-use crate::model::host::Speculation;
+use crate::model::host::{Host, Speculation};
 use crate::model::mitigation;
-use crate::model::results::Basis;
 use crate::model::suggest::did_you_mean;
 use crate::model::warning::Warning;
 use crate::sys::guardian::Guardian;
@@ -24,6 +23,8 @@ const SECCOMP_FILTERED: u32 = 2;
 
 pub struct ProcessRig {
     guardian: Guardian,
+    /// The machine as spectax itself sees it.
+    outside: Host,
     profile_hz: Option<u32>,
     /// Calibrated once, so that equal conditions get equal filters.
     delays: HashMap<Duration, Delay>,
@@ -38,7 +39,12 @@ struct Asked {
 
 impl ProcessRig {
     pub fn new(brief: Brief) -> Self {
-        Self { guardian: brief.guardian.clone(), profile_hz: brief.profile_hz, delays: HashMap::new() }
+        Self {
+            guardian: brief.guardian.clone(),
+            outside: crate::host::live(),
+            profile_hz: brief.profile_hz,
+            delays: HashMap::new(),
+        }
     }
 
     fn session(&mut self, condition: &Condition, deadline: Option<Instant>) -> Result<LocalSession, Fault> {
@@ -58,7 +64,7 @@ impl ProcessRig {
         let mut session = worker.start(&self.guardian, deadline)?;
         let verified = &mut session.verified;
         if asked != Asked::default() {
-            verify(&asked, &crate::host::live().speculation, &verified.state.speculation)?;
+            verify(&asked, &self.outside.speculation, &verified.state.speculation)?;
         }
         verified.fingerprint = format!("{:?} {:?}", verified.state.speculation, asked.delay);
         verified.facts.extend(delay.map(|delay| {
@@ -81,7 +87,7 @@ impl Rig for ProcessRig {
             name: "process".into(),
             kind: Kind::SideBySide,
             boots: false,
-            basis: Basis::Measured,
+            basis: self.outside.basis(),
             seconds_to_enter: 0.0,
         }
     }

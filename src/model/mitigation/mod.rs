@@ -7,6 +7,7 @@ mod activity;
 mod others;
 pub mod switch;
 mod symbols;
+pub mod users;
 mod x86;
 
 pub use activity::Activity;

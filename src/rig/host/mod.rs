@@ -15,7 +15,6 @@ use super::local::{LocalSession, LocalWorker};
 use super::{Brief, Kind, NotEntered, Rig, Session, Traits, Visit};
 use crate::model::condition::Condition;
 use crate::model::mitigation;
-use crate::model::results::Basis;
 use crate::model::warning::Warning;
 use crate::sys::guardian::{Duty, Guardian, Watch};
 use crate::sys::own_binary;
@@ -91,7 +90,7 @@ impl HostRig {
 
 impl Rig for HostRig {
     fn traits(&self) -> Traits {
-        let basis = if crate::host::live().virtualization == "qemu" { Basis::Emulated } else { Basis::Measured };
+        let basis = crate::host::live().basis();
         Traits { name: "host".into(), kind: Kind::OneAtATime, boots: false, basis, seconds_to_enter: 1.0 }
     }
 

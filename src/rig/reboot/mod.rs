@@ -35,7 +35,6 @@ use super::local::{LocalSession, LocalWorker};
 use super::{Brief, Kind, NotEntered, Rig, Session, Traits, Visit};
 use crate::model::condition::Condition;
 use crate::model::mitigation::switch::KERNEL_KEY;
-use crate::model::results::Basis;
 use crate::model::verification;
 use crate::model::warning::Warning;
 use crate::sys::guardian::Guardian;
@@ -165,15 +164,15 @@ fn condition_of<'a>(visit: Visit<'a>) -> Result<&'a Condition> {
 
 impl Rig for RebootRig {
     fn traits(&self) -> Traits {
-        let virtualization = crate::host::live().virtualization;
+        let host = crate::host::live();
         // A server's firmware alone takes minutes.
-        let through_firmware = virtualization == "none" && self.trip.options.route != Some(Route::Kexec);
+        let through_firmware = host.virtualization == "none" && self.trip.options.route != Some(Route::Kexec);
         let seconds_to_boot = if through_firmware { 240.0 } else { 60.0 };
         Traits {
             name: "reboot".into(),
             kind: Kind::EndsProcess,
             boots: true,
-            basis: if virtualization == "qemu" { Basis::Emulated } else { Basis::Measured },
+            basis: host.basis(),
             seconds_to_enter: seconds_to_boot + self.trip.options.settle.as_secs_f64(),
         }
     }
