@@ -63,6 +63,7 @@ struct Cli {
 }
 
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Show this machine's mitigations, PCID, SMT and virtualisation, with advice
     Inspect(inspect::Args),
