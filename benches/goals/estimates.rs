@@ -1,10 +1,13 @@
 //! Goals: predictions from the probes' prices hold against measurements. Needs root, for `estimate -b`.
 
+use std::fmt;
+
 use serde_json::Value;
+use statrs::statistics::Statistics;
 
 use crate::common::{BINARY, Sandbox};
 use crate::probes::on_one_cpu;
-use crate::{kernels, report};
+use crate::{kernels, mean_and_interval, number, report};
 
 /// Name and command. They run beside a tree of source files, and an archive of it.
 const COMMANDS: [(&str, &str); 4] = [
@@ -16,10 +19,25 @@ const COMMANDS: [(&str, &str); 4] = [
 const REDIS: &str = "redis/get";
 const HERCULES: &str = "hercules/cs-missed";
 
-/// A predicted cost, in per cent.
-struct Prediction {
-    cost: f64,
+/// Boot parameters tax a load generator too, so in a guest the server and its load are one program.
+const REDIS_AND_ITS_LOAD: &str = "
+redis-server --bind {{address}} --port {{port}} --save '' > /dev/null &
+until redis-cli -p {{port}} set key:__rand_int__ x 2> /dev/null; do sleep 0.2; done
+redis-benchmark -p {{port}} -t get -n 4000 -q
+redis-cli -p {{port}} shutdown
+wait";
+
+/// In per cent, with a model's range or a measurement's 95% interval.
+#[derive(Clone, Copy)]
+struct Cost {
+    best: f64,
     range: [f64; 2],
+}
+
+impl fmt::Display for Cost {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{:+.1}% ({:.1} to {:.1})", self.best, self.range[0], self.range[1])
+    }
 }
 
 fn set_up(files: u32) -> String {
@@ -35,58 +53,64 @@ fn main_row<'a>(comparison: &'a Value, benchmark: &str) -> &'a Value {
     comparison["rows"].as_array().unwrap().iter().find(|row| row["benchmark"] == benchmark).unwrap()
 }
 
-fn number(value: &Value) -> f64 {
-    value.as_f64().unwrap_or_else(|| panic!("{value} is no number"))
-}
-
 /// The point error in per cent of the measured cost, and a description of both.
-fn against(prediction: &Prediction, row: &Value) -> (f64, String) {
-    let Prediction { cost, range: [low, high] } = prediction;
-    let [measured, from, to] = [&row["cost_pct"], &row["cost_ci_pct"][0], &row["cost_ci_pct"][1]].map(number);
-    let error = 100.0 * (cost / measured - 1.0);
-    let both = format!("modelled {cost:+.1}% ({low:.1} to {high:.1}), measured {measured:+.1}% ({from:.1} to {to:.1})");
-    (error, both)
+fn against(modelled: Cost, measured: Cost) -> (f64, String) {
+    (100.0 * (modelled.best / measured.best - 1.0), format!("modelled {modelled}, measured {measured}"))
 }
 
+/// The machine's speed drifts by more than the goal allows, so prices, estimates and measurements take turns.
 pub fn under_a_delay() {
     const AB: &str = "ab default syscall_delay=500ns";
+    const ROUNDS: usize = 6;
     let sandbox = Sandbox::new();
     assert!(sandbox.program("sh").args(["-c", &set_up(4000)]).output().unwrap().status.success());
-    spectax(&sandbox, &format!("{AB} -b syscalls -b os --replicates 20 -o prices.json"));
     let commands = COMMANDS.map(|(name, line)| (name, "command", format!("-- {}", line.replace("BYTES", "30000"))));
     let workloads =
-        [(REDIS, "--set requests=20000"), (HERCULES, "")].map(|(name, set)| (name, name, format!("-b {name} {set}")));
-    for (name, benchmark, subject) in commands.into_iter().chain(workloads) {
-        let estimate = spectax(&sandbox, &format!("estimate --from prices.json {subject}"));
-        let range = [0, 1].map(|end| number(&estimate["cost_range_pct"][end]));
-        let prediction = Prediction { cost: number(&estimate["cost_pct"]), range };
-        let time = if benchmark == "command" { "6s" } else { "30s" };
-        let comparison = spectax(&sandbox, &format!("{AB} --precision 0.3% --max-time {time} {subject}"));
-        let (error, both) = against(&prediction, main_row(&comparison, benchmark));
+        [(REDIS, "--set requests=10000"), (HERCULES, "")].map(|(name, set)| (name, name, format!("-b {name} {set}")));
+    let programs = [&commands[..], &workloads].concat();
+    let round = |round: usize| {
+        spectax(&sandbox, &format!("{AB} -b syscalls -b os --replicates 6 -o prices{round}.json"));
+        let both = |(_, benchmark, subject): &(&str, &str, String)| {
+            let time = if *benchmark == "command" { "2s" } else { "9s" };
+            let estimate = spectax(&sandbox, &format!("estimate --from prices{round}.json {subject}"));
+            let comparison = spectax(&sandbox, &format!("{AB} --precision 0.3% --max-time {time} {subject}"));
+            (estimate, number(&main_row(&comparison, benchmark)["cost_pct"]))
+        };
+        programs.iter().map(both).collect::<Vec<_>>()
+    };
+    let rounds: Vec<Vec<(Value, f64)>> = (0..ROUNDS).map(round).collect();
+    for (place, (name, ..)) in programs.iter().enumerate() {
+        let mean = |figure: &str| rounds.iter().map(|round| number(round[place].0.pointer(figure).unwrap())).mean();
+        let modelled = Cost { best: mean("/cost_pct"), range: ["/cost_range_pct/0", "/cost_range_pct/1"].map(mean) };
+        let costs: Vec<f64> = rounds.iter().map(|round| round[place].1).collect();
+        let (error, both) = against(modelled, Cost { range: mean_and_interval(&costs).1, best: costs.mean() });
         let what = format!("{name} under `syscall_delay=500ns`");
-        if name == "gzip" {
-            report(&what, "modelled under 1%", &both, prediction.cost.abs() < 1.0);
+        if *name == "gzip" {
+            report(&what, "modelled under 1%", &both, modelled.best.abs() < 1.0);
         } else {
             report(&what, "error within 10%", &format!("error {error:+.0}%: {both}"), error.abs() <= 10.0);
         }
-        if name == HERCULES {
-            let call = estimate["calls"][0]["name"].as_str().unwrap();
+        if *name == HERCULES {
+            let call = rounds[0][place].0["calls"][0]["name"].as_str().unwrap();
             report("the system call behind the cost of Hercules", "sched_yield", call, call == "sched_yield");
         }
     }
 }
 
 pub fn under_emulated_pti() {
-    const SETTINGS: [(&str, &str); 2] = [(REDIS, "--set requests=3000"), (HERCULES, "--set milliseconds=2000")];
     let sandbox = Sandbox::new();
     let guests = format!("--on vm --accel tcg --cpu Nehalem --kernel '{}' --max-time 30m", kernels::kernel("6.1"));
     // The commands become workloads, whose files are in the guest's memory and not on the share.
-    let commands = COMMANDS.map(|(name, line)| {
-        let (setup, line) = (set_up(1500), line.replace("BYTES", "10000"));
-        let file = format!("format = 1\nsetup = \"{setup}\"\n[measure]\ncommand = '{line} > /dev/null'\n");
+    let workload = |(name, line): (&'static str, &str)| {
+        let (setup, line) = (
+            if line.contains("tree") || line.contains("sample") { set_up(1500) } else { "true".to_owned() },
+            line.replace("BYTES", "10000"),
+        );
+        let file = format!("format = 1\nsetup = \"{setup}\"\n[measure]\ncommand = '''{line} > /dev/null'''\n");
         (name, format!("-b '{}'", sandbox.write(&format!("{name}.toml"), file).display()))
-    });
-    let programs = [&commands[..], &SETTINGS.map(|(name, set)| (name, format!("-b {name} {set}")))].concat();
+    };
+    let commands = COMMANDS.into_iter().chain([("redis-and-load", REDIS_AND_ITS_LOAD)]).map(workload);
+    let programs: Vec<_> = commands.chain([(HERCULES, format!("-b {HERCULES} --set milliseconds=2000"))]).collect();
     let all: Vec<&str> = programs.iter().map(|(_, subject)| subject.as_str()).collect();
     let probes = "-b '*/libc' -b os";
     let comparison = spectax(
@@ -101,14 +125,15 @@ pub fn under_emulated_pti() {
             let row = rows.find(|row| row["benchmark"] == format!("predict/{place}") && row["metric"] == metric);
             number(&row.unwrap()["baseline"]["mean"])
         };
-        let prediction = Prediction { cost: figure("cost"), range: [figure("low"), figure("high")] };
-        let row = main_row(&comparison, name);
-        let ((error, both), [low, high]) = (against(&prediction, row), prediction.range);
+        let (row, [low, high]) = (main_row(&comparison, name), ["low", "high"].map(figure));
+        let measured =
+            Cost { best: number(&row["cost_pct"]), range: [0, 1].map(|end| number(&row["cost_ci_pct"][end])) };
+        let (error, both) = against(Cost { best: figure("cost"), range: [low, high] }, measured);
         report(
             &format!("{name} under emulated PTI"),
             "inside a range whose top is at most 3 × its bottom",
             &format!("error {error:+.0}%, top {:.1} × bottom: {both}", high / low),
-            (low..=high).contains(&number(&row["cost_pct"])) && high <= 3.0 * low,
+            (low..=high).contains(&measured.best) && high <= 3.0 * low,
         );
     }
 }

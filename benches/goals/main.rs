@@ -16,6 +16,9 @@ mod probes;
 mod profiling;
 mod workloads;
 
+use statrs::distribution::{ContinuousCDF, StudentsT};
+use statrs::statistics::Statistics;
+
 const SECTIONS: [(&str, fn()); 10] = [
     ("probes", probes::measure),
     ("precision", precision::measure),
@@ -37,6 +40,19 @@ fn report(what: &str, goal: &str, measured: &str, met: bool) {
 fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
     values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
+}
+
+/// The mean of some percentages in words, and its 95% interval.
+fn mean_and_interval(values: &[f64]) -> (String, [f64; 2]) {
+    let count = values.len() as f64;
+    let quantile = StudentsT::new(0.0, 1.0, count - 1.0).unwrap().inverse_cdf(0.975);
+    let (mean, half_width) = (values.mean(), quantile * values.std_dev() / count.sqrt());
+    let (low, high) = (mean - half_width, mean + half_width);
+    (format!("{mean:+.2}% ({low:+.2} to {high:+.2})"), [low, high])
+}
+
+fn number(value: &serde_json::Value) -> f64 {
+    value.as_f64().unwrap_or_else(|| panic!("{value} is no number"))
 }
 
 /// The seconds that `work` takes, and its result.

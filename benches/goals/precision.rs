@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use serde_json::Value;
 
 use crate::common::{BINARY, Sandbox};
-use crate::{median, report, timed};
+use crate::{median, number, report, timed};
 
 const TRIALS: usize = 60;
 
@@ -37,10 +37,6 @@ fn answer(sandbox: &Sandbox, line: &str) -> Value {
     let (own, command) =
         line.split_once(" -- ").map_or((line, String::new()), |(own, command)| (own, format!("-- {command}")));
     sandbox.spectax(&format!("{own} --format json {command}")).exits(0).json()
-}
-
-fn number(value: &Value) -> f64 {
-    value.as_f64().unwrap()
 }
 
 fn interval(row: &Value) -> [f64; 2] {
@@ -225,22 +221,21 @@ fn beside_a_hog(gzip: &Gzip) {
 
 /// Under `syscall_delay` the command finds a seccomp filter on itself, and takes 3% more input.
 fn small_slowdown(gzip: &Gzip) {
-    let fixed = hyperfine(&gzip.sandbox, 100, &["sh -c 'exec gzip -c /dev/null'"])[0];
-    gzip.write("longer", 1.0 + 0.03 * 0.030 / (0.030 - fixed));
     let own_filters = std::fs::read_to_string("/proc/self/status")
         .unwrap()
         .lines()
         .find(|line| line.starts_with("Seccomp_filters"))
         .unwrap()
         .to_owned();
-    gzip.sandbox.write(
-        "job.sh",
-        format!(
-            "case $(cat /proc/self/status) in *'{own_filters}'*) exec gzip -c input;; *) exec gzip -c longer;; esac"
-        ),
-    );
-    let trial =
-        |_| answer(&gzip.sandbox, "ab default syscall_delay=100ns --max-time 5s -- sh job.sh")["rows"][0].clone();
+    let job =
+        format!("case $(cat /proc/self/status) in *'{own_filters}'*) exec gzip -c $1;; *) exec gzip -c $2;; esac");
+    gzip.sandbox.write("job.sh", job);
+    let [fixed, whole] = hyperfine(&gzip.sandbox, 100, &["sh job.sh /dev/null", "sh job.sh input"])[..] else {
+        panic!()
+    };
+    gzip.write("longer", 1.0 + 0.03 * whole / (whole - fixed));
+    let line = "ab default syscall_delay=100ns --max-time 5s -- sh job.sh input longer";
+    let trial = |_| answer(&gzip.sandbox, line)["rows"][0].clone();
     let rows: Vec<Value> = (0..10).map(trial).collect();
     let found = rows.iter().filter(|row| row["verdict"] == "slower").count();
     let measured = format!(

@@ -36,7 +36,7 @@ pub fn on_one_cpu(sandbox: &Sandbox, line: &str) -> Outcome {
     command.output().expect("taskset is missing").into()
 }
 
-fn last_cpu() -> usize {
+pub fn last_cpu() -> usize {
     let status = fs::read_to_string("/proc/self/status").expect("these goals need Linux");
     let list = status.lines().find_map(|line| line.strip_prefix("Cpus_allowed_list:")).unwrap();
     list.rsplit([',', '-']).next().unwrap().trim().parse().unwrap()

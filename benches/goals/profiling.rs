@@ -1,23 +1,48 @@
 //! Goals: a known cost comes out on top of a profile, and profiling hardly slows a server.
 
-use serde_json::Value;
-use statrs::distribution::{ContinuousCDF, StudentsT};
-use statrs::statistics::Statistics;
+use std::fs::{self, File};
+use std::process::{Child, Stdio};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
 
 use crate::common::Sandbox;
-use crate::report;
+use crate::probes::last_cpu;
+use crate::{mean_and_interval, number, report};
 
-const DEFAULT_HERTZ: f64 = 199.0;
-/// A slowdown of 1% is far below nginx's noise, so it is also measured at a rate that magnifies it.
-const HIGH_HERTZ: f64 = 8_000.0;
-const ROUNDS: usize = 6;
+/// nginx drifts by far more than 1% within seconds, so sampling goes on and off much faster.
+const WINDOW: Duration = Duration::from_millis(40);
+const TIME_TO_SETTLE: Duration = Duration::from_millis(10);
+const SECONDS_OF_LOAD: u64 = 100;
+
+const NGINX: &str = "
+pid nginx.pid;
+error_log stderr;
+master_process off;
+events {}
+http {
+  access_log off;
+  keepalive_requests 1000000000;
+  client_body_temp_path temp;
+  proxy_temp_path temp;
+  fastcgi_temp_path temp;
+  uwsgi_temp_path temp;
+  scgi_temp_path temp;
+  server { listen 127.0.0.1:PORT; root .; }
+}";
+
+/// The profiled command. Its first run leaves nginx behind, and every run lasts until it is let go.
+const TURN: &str = "test -e nginx.pid || taskset -c CPU nginx -p ./ -c nginx.conf -e stderr; read -r _ < gate || :";
 
 pub fn measure() {
     let sandbox = Sandbox::new();
-    assert!(sandbox.spectax("profile --help").stdout.contains(&format!("[default: {DEFAULT_HERTZ}]")));
     filter_on_top(&sandbox, "dd", "--replicates 10 -- dd if=/dev/zero of=/dev/null bs=1 count=50000");
     filter_on_top(&sandbox, "nginx", "--replicates 6 -b nginx");
-    overhead(&sandbox);
+    let (text, [_, most]) = mean_and_interval(&slowdowns("", SECONDS_OF_LOAD));
+    report("slowdown of nginx while it is sampled at the default rate", "under 1%", &text, most < 1.0);
+    let (text, [least, _]) = mean_and_interval(&slowdowns("--rate 8000", SECONDS_OF_LOAD / 5));
+    report("the same at 8,000 Hz, to show that this method sees one", "over 1%", &text, least > 1.0);
 }
 
 fn filter_on_top(sandbox: &Sandbox, name: &str, benchmark: &str) {
@@ -34,43 +59,62 @@ fn filter_on_top(sandbox: &Sandbox, name: &str, benchmark: &str) {
     );
 }
 
-fn overhead(sandbox: &Sandbox) {
-    let commands = ["ab".to_owned(), "profile".to_owned(), format!("profile --rate {HIGH_HERTZ}")];
-    let (mut direct, mut scaled) = (Vec::new(), Vec::new());
-    for round in 0..ROUNDS {
-        let mut rates = [0.0; 3];
-        for turn in 0..3 {
-            let arm = (round + turn) % 3;
-            rates[arm] = requests_a_second(sandbox, &commands[arm]);
-        }
-        let [plain, sampled, magnified] = rates;
-        direct.push(100.0 * (plain / sampled - 1.0));
-        let share_taken = (1.0 - magnified / plain) * DEFAULT_HERTZ / HIGH_HERTZ;
-        scaled.push(100.0 * share_taken / (1.0 - share_taken));
+/// The cost in per cent of each sampled window against the unsampled one after it, on one nginx under wrk.
+///
+/// A worker samples only while the command runs, and a stopped spectax asks for no further run.
+fn slowdowns(flags: &str, seconds: u64) -> Vec<f64> {
+    let sandbox = Sandbox::new();
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    sandbox.write("nginx.conf", NGINX.replace("PORT", &port.to_string()));
+    sandbox.write("page.html", [b'x'; 1024]);
+    sandbox.write("turn.sh", TURN.replace("CPU", &last_cpu().to_string()));
+    assert!(sandbox.program("mkfifo").arg("gate").status().unwrap().success());
+    let start = |program: &str, line: &str| {
+        sandbox.program(program).args(line.split_whitespace()).stdout(Stdio::null()).spawn().unwrap()
+    };
+    let profile = "profile default default --replicates 1000000 --max-time 10m";
+    let mut spectax = start(crate::common::BINARY, &format!("{profile} {flags} -- sh turn.sh"));
+    let next_run = || File::options().write(true).open(sandbox.path("gate")).unwrap();
+    // Past the warm-ups, which are not sampled.
+    for _ in 0..4 {
+        drop(next_run());
+        sleep(Duration::from_millis(300));
     }
-    let (text, [_, most]) = interval(&scaled);
-    let what = format!("slowdown of nginx at the default rate, scaled down from {HIGH_HERTZ} Hz");
-    report(&what, "under 1%", &text, most < 1.0);
-    let (text, [_, most]) = interval(&direct);
-    report("the same, measured directly", "under 1%", &text, most < 1.0);
+    let nginx = sandbox.read("nginx.pid");
+    let load = format!("-c 0 wrk -t1 -c64 -d{}s http://127.0.0.1:{port}/page.html", seconds + 2);
+    let mut wrk = start("taskset", &load);
+    sleep(Duration::from_secs(1));
+
+    let (began, mut windows) = (Instant::now(), Vec::new());
+    while began.elapsed().as_secs() < seconds {
+        let run = next_run();
+        signal(&spectax, Signal::STOP);
+        let sampled = bytes_a_second(nginx.trim());
+        drop(run);
+        windows.push([sampled, bytes_a_second(nginx.trim())]);
+        signal(&spectax, Signal::CONT);
+    }
+    assert!(wrk.wait().unwrap().success());
+    signal(&spectax, Signal::INT);
+    spectax.wait().unwrap();
+    let usual = windows.iter().map(|[sampled, _]| sampled).sum::<f64>() / windows.len() as f64;
+    windows.iter().map(|[sampled, plain]| 100.0 * (plain - sampled) / usual).collect()
 }
 
-fn requests_a_second(sandbox: &Sandbox, command: &str) -> f64 {
-    sandbox.spectax(&format!("{command} default default -b nginx --replicates 1 -o nginx.json --force")).exits(0);
-    let answer = sandbox.spectax("compare nginx.json --format json").exits(0).json();
-    let row = &answer["rows"][0];
-    number(&row["baseline"]["mean"]).midpoint(number(&row["candidate"]["mean"]))
+fn signal(child: &Child, signal: Signal) {
+    kill_process(Pid::from_child(child), signal).unwrap();
 }
 
-/// The mean of some percentages, with its 95% interval.
-fn interval(values: &[f64]) -> (String, [f64; 2]) {
-    let count = values.len() as f64;
-    let half_width =
-        StudentsT::new(0.0, 1.0, count - 1.0).unwrap().inverse_cdf(0.975) * values.std_dev() / count.sqrt();
-    let (mean, low, high) = (values.mean(), values.mean() - half_width, values.mean() + half_width);
-    (format!("{mean:+.2}% ({low:+.2}% to {high:+.2}%)"), [low, high])
-}
-
-fn number(value: &Value) -> f64 {
-    value.as_f64().unwrap_or_else(|| panic!("{value} is not a number"))
+/// What a process writes during one window.
+fn bytes_a_second(process: &str) -> f64 {
+    let written = || {
+        let io = fs::read_to_string(format!("/proc/{process}/io")).unwrap();
+        let bytes: f64 = io.lines().find_map(|line| line.strip_prefix("wchar: ")?.parse().ok()).unwrap();
+        (bytes, Instant::now())
+    };
+    sleep(TIME_TO_SETTLE);
+    let (earlier, began) = written();
+    sleep(WINDOW);
+    let (later, ended) = written();
+    (later - earlier) / (ended - began).as_secs_f64()
 }
