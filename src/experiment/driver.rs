@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
+use super::continuity;
 use super::journal::{Departure, Entry, Event, Journal};
 use super::plan::{Plan, TimeLimit};
 use super::planner::{self, Step, Turn};
@@ -13,7 +14,7 @@ use super::turn::{Alternation, Blamed};
 use crate::model::condition::Condition;
 use crate::model::results::Stop;
 use crate::model::verification;
-use crate::rig::{NotEntered, Rig, Session, Verified, Visit};
+use crate::rig::{Kind, NotEntered, Rig, Session, Verified, Visit};
 use crate::worker::{Fault, Reply, Request};
 
 /// Why this process has no more to do.
@@ -121,6 +122,12 @@ impl<'a> Driver<'a> {
             }
         };
         for (condition, session) in turn.conditions.iter().copied().zip(&sessions) {
+            if self.plan.traits.kind == Kind::EndsProcess
+                && let Some(message) =
+                    continuity::why_broken(self.plan, &self.tally, condition, &session.verified().state)
+            {
+                return self.fail(None, Some(condition), Fault::Refused(message));
+            }
             let is_new = self.tally.conditions[condition].fingerprint.is_none();
             self.record(Event::Entered { condition, verified: is_new.then(|| Box::new(session.verified().clone())) })?;
             if let Some(message) = self.comes_out_like_another(condition, session.verified()) {

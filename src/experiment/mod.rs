@@ -4,6 +4,7 @@
 //! happened to the [`journal`], from which [`outcome`] derives the results. A reboot kills the
 //! driver, so nothing that matters lives anywhere else.
 
+mod continuity;
 pub mod driver;
 pub mod journal;
 mod order;

@@ -49,6 +49,8 @@ pub struct Machine {
     pub sampled: Vec<String>,
     /// The departure whose boot the machine is in. `None` after a power cut.
     pub boot: Option<u32>,
+    /// What is read back under a condition, in a boot.
+    pub state: fn(&Condition, Option<u32>) -> Host,
     true_time: Box<dyn Fn(&Condition) -> f64>,
     noise: Noise,
     level: f64,
@@ -69,6 +71,7 @@ impl SimulatedRig {
             samples_per_start: 2,
             sampled: Vec::new(),
             boot: None,
+            state: |_, _| Host::default(),
             true_time: Box::new(true_time),
             noise: Noise::new(seed),
             level: 0.0,
@@ -156,7 +159,11 @@ impl Rig for SimulatedRig {
             Box::new(SimulatedSession {
                 machine: Rc::clone(&self.machine),
                 condition: (*condition).clone(),
-                verified: Verified { fingerprint: format!("{effective:?}"), ..Verified::default() },
+                verified: Verified {
+                    state: (machine.state)(condition, machine.boot),
+                    fingerprint: format!("{effective:?}"),
+                    ..Verified::default()
+                },
                 boot_offset: machine.weather.per_boot * machine.noise.normal(),
                 process_offset: None,
                 seconds_per_sample: if self.boots { 100.0 * SECONDS_PER_SAMPLE } else { SECONDS_PER_SAMPLE },

@@ -4,6 +4,7 @@ use super::journal::{Departure, Entry, Event, Taken};
 use super::plan::Plan;
 use crate::bench::Warmed;
 use crate::model::benchmark::Pin;
+use crate::model::host::Host;
 use crate::stats::ratio::Pairs;
 use crate::stats::summary::mean;
 
@@ -44,9 +45,13 @@ pub struct Cell {
 #[derive(Clone, Debug, Default)]
 pub struct ConditionTally {
     pub fingerprint: Option<String>,
+    /// What was read back on the first visit.
+    pub state: Option<Host>,
     /// Why the condition is skipped, if it is.
     pub unbootable: Option<&'static str>,
     misses_in_a_row: u32,
+    /// The machine is known to boot on its defaults, so even a first miss is put down to a power cut.
+    is_default: bool,
 }
 
 impl Tally {
@@ -55,7 +60,11 @@ impl Tally {
             BenchmarkTally { cells: vec![Cell::default(); plan.conditions.len()], ..BenchmarkTally::default() };
         let mut tally = Self {
             benchmarks: vec![benchmark; plan.benchmarks.len()],
-            conditions: vec![ConditionTally::default(); plan.conditions.len()],
+            conditions: plan
+                .conditions
+                .iter()
+                .map(|condition| ConditionTally { is_default: condition.words.is_empty(), ..ConditionTally::default() })
+                .collect(),
             departure: None,
             departures: 0,
             given_up: false,
@@ -75,6 +84,7 @@ impl Tally {
             Event::Entered { condition, verified } => {
                 if let Some(verified) = verified {
                     self.conditions[*condition].fingerprint = Some(verified.fingerprint.clone());
+                    self.conditions[*condition].state = Some(verified.state.clone());
                 }
             }
             Event::Warmed { benchmark, condition, warmed } => {
@@ -93,7 +103,7 @@ impl Tally {
 impl ConditionTally {
     fn miss(&mut self) {
         self.misses_in_a_row += 1;
-        if self.fingerprint.is_none() {
+        if self.fingerprint.is_none() && !self.is_default {
             self.unbootable = Some("the machine did not come up under it, so it was skipped");
         } else if self.misses_in_a_row >= MOST_MISSES_IN_A_ROW {
             self.unbootable = Some("the machine went down twice in a row under it, so it was skipped from then on");

@@ -7,6 +7,8 @@ use super::plan::{Plan, Wishes};
 use super::simulated::{BROKEN, IDLE, SECONDS_PER_BOOT, SimulatedRig, UNBOOTABLE};
 use super::store::{JournalFile, Stored};
 use crate::analysis::comparison::{Options, compare};
+use crate::model::condition::Condition;
+use crate::model::host::{Cpu, Host};
 use crate::model::results::{ExperimentRecord, Ladder, Results, Stop};
 use crate::rig::Kind;
 
@@ -146,6 +148,58 @@ fn a_power_cut_that_tears_the_journal_costs_one_boot() {
         }
     });
     assert_eq!((costs_and_counts(&results), record(&results).boots), (vec![(50.0, 3); 2], 7));
+}
+
+#[test]
+fn the_defaults_get_a_second_try_at_their_first_boot_and_no_third() {
+    for (cuts, stop, boots) in [(1, Stop::Replicates, 7), (usize::MAX, Stop::Failed, 2)] {
+        let rig = rig(Kind::EndsProcess, true);
+        let plan = rig.plan(&["default", "default"], &["a"], Wishes::default());
+        let results = run_with_restarts(&rig, &plan, |step, _| {
+            if step < cuts {
+                rig.machine.borrow_mut().boot = None;
+            }
+        });
+        assert_eq!((record(&results).stop, record(&results).boots), (stop, boots));
+    }
+}
+
+fn host(model: &str, microcode: &str, cpus: usize) -> Host {
+    let (model, microcode) = (Some(model.into()), Some(microcode.into()));
+    Host { cpu: Cpu { model, microcode, logical_cpus: Some(cpus), ..Cpu::default() }, ..Host::default() }
+}
+
+fn run_across_boots(other: &str, state: fn(&Condition, Option<u32>) -> Host) -> Results {
+    let rig = rig(Kind::EndsProcess, true);
+    rig.machine.borrow_mut().state = state;
+    rig.run(&Plan { host: host("A + B", "0x0", 8), ..rig.plan(&["default", other], &["a"], Wishes::default()) })
+}
+
+#[test]
+fn a_boot_on_another_machine_ends_the_experiment_unmeasured() {
+    let assert_ends_at = |boot: u32, reason: &str, results: Results| {
+        assert_eq!((record(&results).stop, record(&results).boots), (Stop::Failed, boot));
+        let run = &results.runs[0];
+        assert!(run.failures[0].message.contains(reason), "{:?}", run.failures);
+        let boots = run.series.iter().flat_map(|series| &series.samples).filter_map(|sample| sample.boot);
+        assert_eq!(boots.max().unwrap_or(0), boot - 1);
+    };
+    assert_ends_at(1, "was `A + B` and is now `C`", run_across_boots("slow", |_, _| host("C", "0x1", 8)));
+    let moved = run_across_boots("slow", |_, boot| host(if boot < Some(2) { "A + B" } else { "C" }, "0x1", 8));
+    assert_ends_at(2, "is now `C`", moved);
+    let updated = run_across_boots("slow", |_, boot| host("A + B", if boot < Some(2) { "0x1" } else { "0x2" }, 8));
+    assert_ends_at(2, "microcode was `0x1`", updated);
+    let resized = run_across_boots("slow", |_, boot| host("A + B", "0x1", if boot < Some(5) { 8 } else { 4 }));
+    assert_ends_at(5, "CPU count was `8`", resized);
+}
+
+#[test]
+fn what_a_condition_changes_does_not_make_another_machine() {
+    let results = run_across_boots("slow kernel=/k maxcpus=2", |condition, boot| {
+        let cpu = if condition.words.is_empty() { host("A + B", "0x1", 8) } else { host("A", "0x2", 2) };
+        Host { kernel: Some(condition.name.clone()), command_line: Some(format!("visit={boot:?}")), ..cpu }
+    });
+    assert_eq!((record(&results).stop, costs_and_counts(&results)), (Stop::Replicates, vec![(50.0, 3)]));
 }
 
 #[test]

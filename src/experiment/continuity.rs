@@ -1,0 +1,54 @@
+//! Whether a boot is still on the machine that the experiment began on. A cloud guest can come back on another.
+
+use super::plan::Plan;
+use super::tally::Tally;
+use crate::model::condition::{Condition, key_of};
+use crate::model::host::{Host, Tuning};
+use crate::model::mitigation::switch::KERNEL_KEY;
+
+/// The command line holds the boot's number, and this status line changes whenever a virtual machine starts.
+const UNSTEADY: [&str; 2] = ["command line", "itlb_multihit"];
+const MICROCODE: &str = "microcode";
+
+/// Why a boot into the condition at `place`, which came up as `now`, cannot be pooled with the earlier ones.
+pub fn why_broken(plan: &Plan, tally: &Tally, place: usize, now: &Host) -> Option<String> {
+    let condition = &plan.conditions[place];
+    let mut earlier =
+        plan.conditions.iter().zip(&tally.conditions).filter_map(|(other, tally)| Some((other, tally.state.as_ref()?)));
+    // Of the boot in which the user asked, only the CPU counts: its services may have changed the rest.
+    let change = other_cpu(&plan.host, now).or_else(|| {
+        earlier.find_map(|(other, then)| {
+            let is_comparable = |fact: &str| {
+                other.words == condition.words
+                    || (fact == MICROCODE && !picks_microcode(other) && !picks_microcode(condition))
+            };
+            other_fact(then, now, is_comparable)
+        })
+    })?;
+    Some(format!(
+        "the machine changed between boots ({change}), so this boot was not measured: run the experiment again, on \
+         a machine that keeps its hardware and is not being updated"
+    ))
+}
+
+fn other_cpu(then: &Host, now: &Host) -> Option<String> {
+    let (old, new) = (then.cpu.model.as_ref()?, now.cpu.model.as_ref()?);
+    // The model lists each kind of core that is online, and `maxcpus=` can leave a kind out.
+    let is_within = |part: &str, whole: &str| part.split(" + ").all(|core| whole.split(" + ").any(|own| own == core));
+    (!is_within(old, new) && !is_within(new, old)).then(|| format!("the CPU was `{old}` and is now `{new}`"))
+}
+
+/// A fact that only one boot reports, such as the switch of a module that loads late, is no change.
+fn other_fact(then: &Host, now: &Host, is_comparable: impl Fn(&str) -> bool) -> Option<String> {
+    let [then, now] = [then, now].map(|host| Host { tuning: Tuning::default(), ..host.clone() }.facts());
+    let mut facts = then.iter().filter(|(fact, _)| is_comparable(fact) && !UNSTEADY.contains(&fact.as_str()));
+    facts.find_map(|(fact, old)| {
+        now.get(fact).filter(|new| *new != old).map(|new| format!("{fact} was `{old}` and is now `{new}`"))
+    })
+}
+
+/// Another kernel comes with its own initramfs, which carries the microcode.
+fn picks_microcode(condition: &Condition) -> bool {
+    let mut keys = condition.words.iter().map(|word| key_of(word));
+    keys.any(|key| [KERNEL_KEY, "dis_ucode_ldr"].contains(&key) || key.starts_with(MICROCODE))
+}
