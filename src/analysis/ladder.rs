@@ -3,9 +3,9 @@
 use anyhow::{Result, ensure};
 
 use crate::model::condition::{Condition, DEFAULT};
-use crate::model::host::Host;
+use crate::model::host::{Host, State};
 use crate::model::mitigation::switch::{ALL_OFF, asks_for_no_smt};
-use crate::model::mitigation::{self, Activity, Mitigation};
+use crate::model::mitigation::{self, Activity, Family, Mitigation};
 use crate::model::results::{Ladder, Rung};
 
 const ALL_OFF_NAME: &str = "all-off";
@@ -32,7 +32,7 @@ pub fn plan(host: &Host) -> Result<(Ladder, Vec<Condition>)> {
     let mut conditions =
         vec![Condition { name: ALL_OFF_NAME.to_owned(), words: all_off }, Condition::unchanged(DEFAULT)];
     let groups = group_by_mechanism(&active, host);
-    let leaves_nothing = on_request.iter().all(|row| row.name == GOES_WITH_SPECTRE_V2);
+    let leaves_nothing = knows_all_that_runs(host) && on_request.iter().all(|row| row.name == GOES_WITH_SPECTRE_V2);
     let mut words = kept_words(host);
     let mut rungs = Vec::new();
     for (step, group) in (1..).zip(&groups) {
@@ -47,6 +47,15 @@ pub fn plan(host: &Host) -> Result<(Ladder, Vec<Condition>)> {
         rungs.push(Rung { mitigation, parameters, condition });
     }
     Ok((Ladder { all_off: ALL_OFF_NAME.to_owned(), all_on: DEFAULT.to_owned(), rungs }, conditions))
+}
+
+/// Otherwise `mitigations=off` may switch off more than the rungs do, and the last would be charged for it.
+/// Outside x86 it also reaches defences that have no status line of their own, such as POWER's entry flush.
+fn knows_all_that_runs(host: &Host) -> bool {
+    // A line that says more than `Vulnerable` may describe something that runs.
+    let mut may_run =
+        host.vulnerabilities.iter().filter(|line| line.state != State::NotAffected && line.text != "Vulnerable");
+    Family::of(host) == Family::X86 && may_run.all(|line| mitigation::of_host(host).any(|row| row.file == line.name))
 }
 
 /// `nospectre_v2` switches this one off too, and `spectre_v2=on` holds it on.
@@ -145,6 +154,21 @@ mod tests {
     fn a_last_rung_that_leaves_nothing_on_needs_no_boot() {
         let (ladder, conditions) = plan(&Host::with_lines(&[("meltdown", "Mitigation: PTI"), V1])).unwrap();
         assert_eq!((&ladder.rungs[1].condition, conditions.len()), (&ladder.all_off, 3));
+    }
+
+    #[test]
+    fn the_last_rung_is_booted_where_something_unknown_may_stay_on() {
+        let is_booted = |host: &Host| {
+            let (ladder, conditions) = plan(host).unwrap();
+            (ladder.rungs[0].condition != ladder.all_off, conditions.len()) == (true, 3)
+        };
+        let with_new_flaw = |text| Host::with_lines(&[("meltdown", "Mitigation: PTI"), ("new_flaw", text)]);
+        assert!(
+            is_booted(&with_new_flaw("Mitigation: Fences")) && is_booted(&with_new_flaw("Vulnerable: Fences only"))
+        );
+        assert!(!is_booted(&with_new_flaw("Not affected")) && !is_booted(&with_new_flaw("Vulnerable")));
+        let power = Host::with_lines(&[("meltdown", "Mitigation: RFI Flush")]);
+        assert!(is_booted(&Host { architecture: Some("ppc64le".into()), ..power }));
     }
 
     #[test]
