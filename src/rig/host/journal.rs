@@ -2,6 +2,7 @@
 //!
 //! The journal is under /run because a boot resets the switches too: after one, it would be wrong.
 
+use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::ErrorKind;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
@@ -17,6 +18,8 @@ const FOLDER: &str = "run/spectax/host";
 const OLD_VALUES: &str = "run/spectax/host/switches.json";
 /// A killed process may close its pipe to the guardian a moment before it lets go of the lock.
 const DYING_TAKES: Duration = Duration::from_secs(1);
+/// Long enough for a CPU that was busy going offline to get there.
+const BEFORE_SECOND_TRY: Duration = Duration::from_millis(500);
 
 /// The right to move switches, which one process has at a time. Dropping it puts them back.
 pub struct Journal {
@@ -69,18 +72,33 @@ impl Journal {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
             read => read.with_context(|| format!("cannot read /{OLD_VALUES}"))?,
         };
-        let old: Settings = serde_json::from_slice(&bytes)
+        let mut old: Settings = serde_json::from_slice(&bytes)
             .with_context(|| format!("/{OLD_VALUES} is damaged: reboot, or check the switches and remove it"))?;
         // A module may have been unloaded since.
-        let present = old.iter().filter(|(file, _)| switches::is_switch(file) && self.root.join(file).exists());
-        let put_back = |(file, value): (&String, &String)| {
-            Ok(switches::set(&self.root, file, value)?.then(|| format!("/{file} is back to `{value}`")))
-        };
-        let outcomes: Vec<Result<Option<String>>> = present.map(put_back).collect();
-        let restored = outcomes.into_iter().collect::<Result<Vec<_>>>().context("a switch could not be put back")?;
+        old.retain(|file, _| switches::is_switch(file) && self.root.join(file).exists());
+        let restored = put_back(&old, |file, value| switches::set(&self.root, file, value))?;
         fs::remove_file(&path).with_context(|| format!("cannot remove /{OLD_VALUES}"))?;
-        Ok(restored.into_iter().flatten().collect())
+        Ok(restored)
     }
+}
+
+/// A switch may be busy, or refuse until another is back, so after a failure all are gone over once more.
+pub fn put_back(old: &Settings, mut set: impl FnMut(&str, &str) -> Result<bool>) -> Result<Vec<String>> {
+    let mut restored = BTreeSet::new();
+    let mut go_over_all = || {
+        let mut outcome = Ok(());
+        for (file, value) in old {
+            let moved = set(file, value);
+            restored.extend(matches!(moved, Ok(true)).then(|| format!("/{file} is back to `{value}`")));
+            outcome = outcome.and(moved.map(drop));
+        }
+        outcome
+    };
+    if go_over_all().is_err() {
+        std::thread::sleep(BEFORE_SECOND_TRY);
+        go_over_all().context("a switch could not be put back")?;
+    }
+    Ok(restored.into_iter().collect())
 }
 
 impl Drop for Journal {
