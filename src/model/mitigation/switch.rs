@@ -99,25 +99,37 @@ pub fn asks_for_no_smt(word: &str) -> bool {
     word.split(['=', ',']).any(|part| part == "nosmt") || word.starts_with("l1tf=full")
 }
 
+/// Of the words that a guest cannot judge, those that the host rig can apply.
+const NEED_NO_BOOT: [&str; 4] = [
+    "nosmt",
+    "kvm-intel.vmentry_l1d_flush=always",
+    "kvm-intel.vmentry_l1d_flush=cond",
+    "kvm-intel.vmentry_l1d_flush=never",
+];
+
 /// The `--on` flags that can apply `word`, if it is a known switch: `--on vm or --on reboot`.
 pub fn rigs_for(word: &str) -> Option<&'static str> {
     let is_known = key_of(word) == KERNEL_KEY || !meanings(word).is_empty();
-    is_known.then(|| match beyond_guests(word) {
+    is_known.then(|| match why_beyond_guests(word) {
         None => "--on vm or --on reboot",
-        Some(_) if word == "nosmt" || word.starts_with("kvm") => "--on host or --on reboot",
+        Some(_) if items(word).iter().all(|item| NEED_NO_BOOT.contains(&item.as_str())) => "--on host or --on reboot",
         Some(_) => "--on reboot",
     })
 }
 
 /// Why a guest cannot switch `word` or would misjudge it, and which rig to use.
-pub fn beyond_guests(word: &str) -> Option<&'static str> {
+pub fn beyond_guests(word: &str) -> Option<String> {
+    Some(format!("{}: use {}", why_beyond_guests(word)?, rigs_for(word)?))
+}
+
+fn why_beyond_guests(word: &str) -> Option<&'static str> {
     let reason = meanings(word).iter().find_map(|switch| match switch.subject {
         Subject::Mitigation(row) => row.beyond_guests,
-        Subject::L1dFlush => Some("a guest's L1 cache is the host's to flush: use --on reboot"),
-        Subject::Tsx => Some("TSX is controlled by microcode, which only the host reaches: use --on reboot"),
+        Subject::L1dFlush => Some("a guest's L1 cache is the host's to flush"),
+        Subject::Tsx => Some("TSX is controlled by microcode, which only the host reaches"),
         _ => None,
     });
-    let smt = "a guest's CPUs are threads of the host, whose SMT stays as it is: use --on host or --on reboot";
+    let smt = "a guest's CPUs are threads of the host, whose SMT stays as it is";
     reason.or((asks_for_no_smt(word) && !meanings(word).is_empty()).then_some(smt))
 }
 
@@ -171,8 +183,8 @@ mod tests {
         assert_eq!(rigs_for("nosmt"), Some("--on host or --on reboot"));
         assert_eq!(rigs_for("srbds=off"), Some("--on reboot"));
         assert_eq!(rigs_for("mds=of"), None);
-        for word in ["nosmt", "mds=full,nosmt", "l1tf=off", "gather_data_sampling=off"] {
-            assert!(beyond_guests(word).is_some_and(|why| why.contains("--on reboot")), "{word}");
+        for word in ["mds=full,nosmt", "l1tf=off", "gather_data_sampling=off", "kvm.nx_huge_pages=off"] {
+            assert!(beyond_guests(word).is_some_and(|why| why.ends_with(": use --on reboot")), "{word}");
         }
         assert_eq!(beyond_guests("mitigations=off"), None);
     }

@@ -11,9 +11,8 @@ const CLEARING: &str = "every return to user mode and to a guest (clears CPU buf
 const RETPOLINES: &[&str] =
     &["mitigation: retpoline", "generic retpoline", "amd retpoline", "full retpoline", "minimal"];
 const LFENCE: &[&str] = &[": lfence", "amd retpoline"];
-const MICROCODE: Option<&str> = Some("it is done by microcode, which only the host controls: use --on reboot");
-const HOSTS_ONLY: Option<&str> =
-    Some("it runs only on a machine that hosts guests: use --on reboot, or --on host if it needs no boot");
+const MICROCODE: Option<&str> = Some("it is done by microcode, which only the host controls");
+const HOSTS_ONLY: Option<&str> = Some("it runs only on a machine that hosts guests");
 
 const HOST_CPU_MODEL: Cheaper = Cheaper {
     when: |line| line.host.is_guest() && !line.host.cpu.has("arch_capabilities") && !line.says("not affected"),
@@ -231,6 +230,7 @@ pub const ROWS: &[Mitigation] = &[
             ("spectre_v2_user=seccomp", Unseen),
             ("spectre_v2_user=seccomp,ibpb", Unseen),
             ("spectre_v2_user=auto", Auto),
+            ("noibpb", Unseen),
         ],
         taxes: "switches between processes (IBPB), and user indirect branches under SMT (STIBP)",
         protects: "one process steering another's branches to read its memory (Spectre v2)",
@@ -260,6 +260,7 @@ pub const ROWS: &[Mitigation] = &[
             ("spectre_v2=eibrs,retpoline", Shows(&["+ retpolines"])),
             ("spectre_v2=ibrs", Shows(&["mitigation: ibrs"])),
             ("spectre_v2=ibrs_always", Unseen),
+            ("noibrs", Unseen),
         ],
         taxes: "indirect branches in the kernel (or entry and exit, with IBRS), and context switches",
         protects: "a process or guest steering kernel branches to read its memory (Spectre v2)",
@@ -321,7 +322,7 @@ pub const ROWS: &[Mitigation] = &[
         ],
         taxes: "entry to a guest (flushes the L1 cache); PTE inversion has no switch",
         protects: "a guest reading the host's or other guests' data from the L1 cache (L1TF)",
-        beyond_guests: Some("the L1 cache is flushed by the host, on entering a guest: use --on host or --on reboot"),
+        beyond_guests: Some("the L1 cache is flushed by the host, on entering a guest"),
         symbols: &["vmx_l1d_flush"],
         activity: activity::l1_flush,
         ..ROW

@@ -54,9 +54,10 @@ pub fn wanted(root: &Path, condition: &Condition) -> Result<Settings> {
         // Only root can see into debugfs, and a dry run needs no root.
         let is_there = |file: &str| root.join(file).metadata().err().is_none_or(|e| e.kind() != ErrorKind::NotFound);
         let present: Vec<_> = rows.iter().filter(|(_, file, _)| is_there(file)).collect();
+        let rigs = if mitigation::beyond_guests(word).is_some() { "--on reboot" } else { "--on vm or --on reboot" };
         ensure!(
             !present.is_empty(),
-            "the host rig cannot apply `{word}`, since this kernel has no /{first_file}: use --on vm or --on reboot"
+            "the host rig cannot apply `{word}`, since this kernel has no /{first_file}: use {rigs}"
         );
         for (_, file, value) in present {
             if let Some(state) = read(root, file).ok().filter(|state| FIXED.contains(&state.as_str())) {

@@ -82,10 +82,34 @@ fn what_cannot_be_switched_is_refused_with_the_reason() {
         ("mitigations=off", "--on reboot"),
         ("nosmt=force", "--on reboot"),
         ("syscall_delay=1us", "--on process"),
+        ("kvm-intel.vmentry_l1d_flush=never", ": use --on reboot"),
+        ("kvm.nx_huge_pages=off", ": use --on reboot"),
         ("nosmtt", "did you mean `nosmt`"),
     ];
     for (word, reason) in refusals {
         let refusal = wanted(&root, word).unwrap_err().to_string();
         assert!(refusal.contains(reason), "{word}: {refusal}");
+    }
+}
+
+#[test]
+fn a_switch_that_refuses_gets_one_more_try() {
+    let old = [(SMT.to_owned(), "on".to_owned())].into();
+    for (refusals, expected) in [(1, Some(vec![format!("/{SMT} is back to `on`")])), (9, None)] {
+        let mut tries = 0;
+        let restored = journal::put_back(&old, |_, _| {
+            tries += 1;
+            ensure!(tries > refusals, "busy");
+            Ok(true)
+        });
+        assert_eq!((restored.ok(), tries), (expected, 2));
+    }
+}
+
+#[test]
+fn a_guest_points_to_this_rig_exactly_for_the_words_that_it_takes() {
+    let root = tree(&[(SMT, "on"), (FLUSH, "cond")]);
+    for (word, hint) in mitigation::known_words().filter_map(|word| Some((word, mitigation::beyond_guests(word)?))) {
+        assert_eq!(hint.contains("--on host"), wanted(&root, word).is_ok(), "{word}: {hint}");
     }
 }
