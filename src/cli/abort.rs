@@ -7,9 +7,9 @@ use super::conduct::{self, Conductor};
 use super::{Exit, journals, output};
 use crate::experiment::journal::Journal;
 use crate::experiment::outcome;
-use crate::experiment::store::JournalFile;
+use crate::experiment::store::{JournalFile, Stored};
 use crate::model::results::Stop;
-use crate::rig::{self, Kind};
+use crate::rig::{self, Kind, reboot};
 use crate::sys::tree;
 
 const EXAMPLES: &str = "\
@@ -26,6 +26,9 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<Exit> {
     rig::host::restore_leftovers()?.iter().for_each(|restored| output::note(restored));
+    if abandon_the_unreadable(args.id.as_deref())? {
+        return Ok(Exit::Done);
+    }
     let stored = journals::find(args.id.as_deref(), "abort")?;
     if let Some(driver) = stored.driver {
         // It holds the journal's lock, so this is the experiment's own process.
@@ -48,4 +51,19 @@ pub fn run(args: Args) -> Result<Exit> {
         Err(error) => return Err(error),
     }
     Ok(Exit::Done)
+}
+
+/// The machine must get its defaults back even when the measurements are lost. True if there was such an experiment.
+fn abandon_the_unreadable(wanted: Option<&str>) -> Result<bool> {
+    if journals::is_hidden_from_us() {
+        return Ok(false);
+    }
+    for (id, journal) in reboot::experiments().iter().filter(|(id, _)| wanted.is_none_or(|wanted| wanted == id)) {
+        if let Err(error) = Stored::read(journal) {
+            output::warn(&format!("{error:#}"));
+            output::note(&format!("Ending experiment {id} without results, and putting the machine on its defaults."));
+            return reboot::abandon(id).map(|()| true);
+        }
+    }
+    Ok(false)
 }

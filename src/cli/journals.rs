@@ -15,7 +15,15 @@ const MOST_KEPT: usize = 5;
 /// Oldest first, but one that spans reboots comes last: it is the one that cannot wait.
 pub fn all() -> Vec<Stored> {
     let folders = store::state_folder().into_iter().chain([PathBuf::from(reboot::STATE_FOLDER)]);
-    let read = |path: PathBuf| Stored::read(&path).inspect_err(|error| output::warn(&format!("{error:#}"))).ok();
+    let read = |path: PathBuf| {
+        // Deleting the journal of a reboot experiment would leave its units and its boot entry behind.
+        let fix = if path.starts_with(reboot::STATE_FOLDER) {
+            "`spectax abort` ends the experiment"
+        } else {
+            "to be rid of it, delete the file"
+        };
+        Stored::read(&path).inspect_err(|error| output::warn(&format!("{error:#}; {fix}"))).ok()
+    };
     folders.flat_map(|folder| store::journals_in(&folder)).filter_map(read).collect()
 }
 

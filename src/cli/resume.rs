@@ -8,6 +8,7 @@ use super::output::{self, OutputArgs};
 use super::{Exit, attribute, journals};
 use crate::analysis::hotspots;
 use crate::report::experiment;
+use crate::rig::{Kind, reboot};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -29,6 +30,18 @@ pub fn run(mut args: Args) -> Result<Exit> {
     let stored = journals::find(args.id.as_deref(), "resume")?;
     if let Some(driver) = stored.driver {
         bail!("experiment {} is already running, as process {driver}", stored.plan.id);
+    }
+    if stored.plan.traits.kind == Kind::EndsProcess && reboot::hand_over(&stored.plan.id)? {
+        if args.output.html.is_some() {
+            output::warn("--html does not reach the service: give it to `spectax compare` once the results are in");
+        }
+        output::note(&format!(
+            "systemd carries on with experiment {}, as in its other boots. The results will be in {}; \
+             `journalctl -u spectax-resume` has the log.",
+            stored.plan.id,
+            stored.plan.output.display()
+        ));
+        return Ok(Exit::Done);
     }
     args.output.html = args.output.html.map(std::path::absolute).transpose()?.or(stored.plan.page.clone());
     let conductor = Conductor::resuming(&stored.path)?;

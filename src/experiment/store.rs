@@ -107,8 +107,7 @@ impl Stored {
         file.read_to_end(&mut bytes)?;
         let mut lines = bytes.split_inclusive(|byte| *byte == b'\n').filter(|line| line.ends_with(b"\n"));
         let first = lines.next().unwrap_or_default();
-        let header: Header<serde_json::Value> =
-            serde_json::from_slice(first).context("its first line is damaged; delete the file")?;
+        let header: Header<serde_json::Value> = serde_json::from_slice(first).context("its first line is damaged")?;
         ensure!(header.format == FORMAT && header.version <= VERSION, "it is from a newer spectax: upgrade");
         let plan: Plan = serde_json::from_value(header.plan)?;
         let mut stored =
@@ -118,7 +117,7 @@ impl Stored {
                 Ok(Line::Entry(entry)) if stored.is_in_plan(&entry.event) => stored.entries.push(entry),
                 Ok(Line::Driver { driver }) => stored.driver = Some(driver),
                 Err(_) if lines.next().is_none() => break,
-                _ => bail!("it is damaged after entry {}; delete the file", stored.entries.len()),
+                _ => bail!("it is damaged after entry {}", stored.entries.len()),
             }
             stored.whole_length += line.len() as u64;
         }

@@ -58,6 +58,13 @@ pub fn briefing(machine: &Machine, options: &Options, conditions: &[Condition]) 
     }];
     let words: Vec<String> = conditions.iter().flat_map(|condition| condition.words.clone()).collect();
     sentences.extend(mitigation::protections_off(&words).iter().map(|loss| format!("While it is measured, {loss}.")));
+    for condition in conditions {
+        let displaced = line::displaced(options, condition).join(" ");
+        if !displaced.is_empty() {
+            let name = &condition.name;
+            sentences.push(format!("Under `{name}`, this machine's own `{displaced}` is left off the command line."));
+        }
+    }
     sentences.push(if options.with_services {
         "The machine's usual services will run in every boot, also while protections are off.".to_owned()
     } else {
@@ -102,15 +109,26 @@ fn check_folders(machine: &Machine, options: &Options) -> Result<()> {
         );
     }
     let folder = &options.requester.folder;
-    let kind = machine.mount_of(folder).map(|mount| mount.file_system).unwrap_or_default();
-    if IN_MEMORY.contains(&kind.as_str()) || folder.starts_with("/tmp") {
-        bail!("the working folder {} does not outlast a reboot: start from one that does", folder.display());
+    check_lasts(machine, options, folder, &format!("the working folder {}", folder.display()))
+}
+
+pub fn destination(machine: &Machine, options: &Options, file: &Path) -> Result<()> {
+    // The file need not exist yet, and then only its folder can be followed through links.
+    let place = file.parent().filter(|_| !machine.has(file)).unwrap_or(file);
+    check_lasts(machine, options, place, &file.display().to_string())
+}
+
+fn check_lasts(machine: &Machine, options: &Options, place: &Path, name: &str) -> Result<()> {
+    let real = machine.behind_links(place);
+    let kind = machine.mount_of(&real).map(|mount| mount.file_system).unwrap_or_default();
+    // Many systems empty /tmp at boot even where it is on a disk.
+    if IN_MEMORY.contains(&kind.as_str()) || place.starts_with("/tmp") || real.starts_with("/tmp") {
+        bail!("{name} does not outlast a reboot: choose a folder that does");
     }
     let needs_services = REMOTE.contains(&kind.as_str()) || kind.starts_with("fuse.") || kind == "ecryptfs";
     ensure!(
         options.with_services || !needs_services,
-        "the working folder {} is on {kind}, which a minimal boot does not mount: start from a local one, or pass --with-services",
-        folder.display()
+        "{name} is on {kind}, which a minimal boot does not mount: choose a local folder, or pass --with-services"
     );
     Ok(())
 }

@@ -47,6 +47,13 @@ fn is_the_rigs(key: &str) -> bool {
     key == TOKEN_KEY || LOADERS_KEYS.contains(&key) || NEVER_HANG.iter().any(|word| key_of(word) == key)
 }
 
+/// The words of the machine's own line that give way to the condition's.
+pub fn displaced<'a>(options: &'a Options, condition: &Condition) -> Vec<&'a str> {
+    let replaced = boot_line::replace(&options.usual_line, &condition.words);
+    let left = boot_line::split(&replaced);
+    boot_line::split(&options.usual_line).into_iter().filter(|word| !left.contains(word)).collect()
+}
+
 pub fn build(options: &Options, condition: &Condition, token: &str) -> Result<String> {
     let usual = boot_line::split(&options.usual_line);
     let (for_kernel, for_init) = usual.split_at(usual.iter().position(|word| *word == "--").unwrap_or(usual.len()));

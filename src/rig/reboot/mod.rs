@@ -21,6 +21,7 @@ mod tests;
 mod trip;
 mod units;
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -92,6 +93,31 @@ pub fn briefing(options: &Options, conditions: &[Condition]) -> Result<Vec<Strin
 /// Whether an experiment has begun to reboot this machine and not yet ended. Needs no root.
 pub fn is_under_way() -> bool {
     units::owner(&Machine::live()).is_some()
+}
+
+/// Refuses a file that the experiment's last boot could not write, or that the boot after it would lose.
+pub fn check_destination(options: &Options, file: &Path) -> Result<()> {
+    checks::destination(&Machine::live(), options, file)
+}
+
+/// The id of each experiment that has left something on this machine, and where its journal belongs.
+pub fn experiments() -> Vec<(String, PathBuf)> {
+    trip::experiments(&Machine::live()).iter().map(|id| (id.clone(), trip::journal_of(id))).collect()
+}
+
+/// Ends an experiment whose journal cannot be read, and puts the machine back on its defaults.
+pub fn abandon(id: &str) -> Result<()> {
+    need_root()?;
+    trip::abandon(&Machine::live(), id)
+}
+
+/// Has systemd resume the experiment where this process would otherwise measure: a login has other
+/// limits and another control group than the service that measured the other boots. True if it did.
+pub fn hand_over(id: &str) -> Result<bool> {
+    if std::env::var_os(units::SERVICE_MARK).is_some() {
+        return Ok(false);
+    }
+    trip::hand_over(&Machine::live(), id)
 }
 
 /// The user and group that should own the results, unless root itself asked.

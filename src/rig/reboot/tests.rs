@@ -203,3 +203,66 @@ fn a_shutdown_that_kills_systemctl_is_still_a_departure() {
         assert_eq!(fixture.trip.machine.has("/boot/grub/custom.cfg"), departs);
     }
 }
+
+#[test]
+fn an_experiment_whose_journal_is_damaged_or_gone_can_still_be_ended() {
+    for has_journal in [true, false] {
+        let fixture = Fixture::debian().with("/proc/cmdline", LINE);
+        let machine = &fixture.trip.machine;
+        let before = fixture.files();
+        fixture.depart("nopti").unwrap();
+        if has_journal {
+            machine.write(trip::journal_of("e1"), b"garbage", 0o600).unwrap();
+        }
+        assert_eq!(Vec::from_iter(trip::experiments(machine)), ["e1"]);
+        fixture.commands();
+
+        trip::abandon(machine, "e1").unwrap();
+        let commands = fixture.commands();
+        assert!(commands.starts_with("systemctl stop spectax-resume") && commands.ends_with(REBOOT), "{commands}");
+        assert!(trip::experiments(machine).is_empty());
+        let kept = format!("{STATE_FOLDER}/e1.unreadable");
+        assert_eq!(fixture.read(&kept) == "garbage", has_journal);
+        machine.remove(kept).unwrap();
+        assert_eq!(fixture.files(), before);
+    }
+}
+
+#[test]
+fn only_the_service_measures_in_an_experiments_boot() {
+    let fixture = Fixture::debian();
+    fixture.depart("nopti").unwrap();
+    has(&fixture.read("/etc/systemd/system/spectax-resume.service"), &format!("Environment={}=", units::SERVICE_MARK));
+    fixture.commands();
+    assert!(!trip::hand_over(&fixture.trip.machine, "e1").unwrap(), "nothing is measured on the defaults");
+    let fixture = fixture.with("/proc/cmdline", LINE);
+    assert!(!trip::hand_over(&fixture.trip.machine, "e2").unwrap());
+    assert!(trip::hand_over(&fixture.trip.machine, "e1").unwrap());
+    assert_eq!(fixture.commands(), "systemctl start --no-block spectax-resume.service");
+}
+
+#[test]
+fn results_go_only_where_a_reboot_keeps_them() {
+    let mounts = "20 1 8:2 / / rw - ext4 /dev/sda2 rw\n21 20 0:5 / /scratch rw - tmpfs tmpfs rw\n\
+                  22 20 0:6 / /run rw - tmpfs tmpfs rw\n23 22 8:3 / /run/disk rw - xfs /dev/sdb rw\n\
+                  24 20 0:7 / /net rw - nfs4 server:/net rw";
+    let fixture = Fixture::debian().with(MOUNTS, mounts).with("/scratch/file", "");
+    let Trip { machine, options, .. } = &fixture.trip;
+    std::os::unix::fs::symlink("scratch", machine.locate("/link")).unwrap();
+    let check = |file| checks::destination(machine, options, Path::new(file));
+    for file in ["/scratch/a.json", "/link/a.json", "/tmp/a.json"] {
+        has(&check(file).unwrap_err().to_string(), &format!("{file} does not outlast a reboot"));
+    }
+    has(&check("/net/a.json").unwrap_err().to_string(), "--with-services");
+    assert!(check("/run/disk/a.json").is_ok() && check("/home/a.json").is_ok());
+}
+
+#[test]
+fn the_briefing_names_the_machines_own_words_that_give_way_and_red_hats_switches() {
+    let fixture = Fixture::debian();
+    has(&fixture.briefing("mitigations=off"), "Under `mitigations=off`, this machine's own `pti=on` is left off");
+    assert!(!fixture.briefing("pti=on nosmt").contains("left off"));
+    for word in ["noibrs", "noibpb"] {
+        has(&fixture.briefing(word), &format!("`{word}` may weaken the protection"));
+    }
+}

@@ -1,5 +1,6 @@
 //! The changes to the machine, in their order: leaving for a boot, arriving in it, and coming home.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -21,7 +22,7 @@ pub struct Trip {
 impl Trip {
     pub fn depart(&self, condition: &Condition, visit: u32) -> Result<()> {
         let machine = &self.machine;
-        if let Some(other) = self.other_experiment() {
+        if let Some(other) = other_experiment(machine, &self.id) {
             return Err(checks::under_way(&other));
         }
         let line = line::build(&self.options, condition, &line::token(&self.id, visit))?;
@@ -58,21 +59,59 @@ impl Trip {
         Ok(())
     }
 
-    /// Every step is tried whatever became of the others: above all, protections must come back on.
     pub fn come_home(&self) -> Result<()> {
-        let machine = &self.machine;
-        if self.other_experiment().is_some() {
-            return Ok(());
-        }
-        let removed = [route::disarm(machine), units::remove(machine)];
-        let is_away = line::is_an_experiments(&machine.says("/proc/cmdline"));
-        let back = if is_away { route::reboot_to_defaults(machine) } else { units::reload(machine) };
-        removed.into_iter().chain([back]).collect()
+        come_home(&self.machine, &self.id)
     }
+}
 
-    /// Two experiments can both pass the first check while their users read the plan.
-    fn other_experiment(&self) -> Option<String> {
-        let is_alive = |id: &String| self.machine.has(format!("{STATE_FOLDER}/{id}.journal"));
-        units::owner(&self.machine).filter(|id| *id != self.id).filter(is_alive)
+/// Every step is tried whatever became of the others: above all, protections must come back on.
+fn come_home(machine: &Machine, id: &str) -> Result<()> {
+    if other_experiment(machine, id).is_some() {
+        return Ok(());
     }
+    let removed = [route::disarm(machine), units::remove(machine)];
+    let back = if is_away(machine) { route::reboot_to_defaults(machine) } else { units::reload(machine) };
+    removed.into_iter().chain([back]).collect()
+}
+
+/// Comes home without a plan. The journal is renamed, so that it is kept and holds up no later experiment.
+pub fn abandon(machine: &Machine, id: &str) -> Result<()> {
+    if units::owner(machine).as_deref() == Some(id) {
+        // A service that still runs would arm the next boot. One that cannot be stopped must not keep us away.
+        let _ = units::stop_service(machine);
+    }
+    let journal = machine.locate(journal_of(id));
+    let renamed = match std::fs::rename(&journal, journal.with_extension("unreadable")) {
+        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
+        renamed => renamed.with_context(|| format!("cannot set {} aside: remove it", journal_of(id).display())),
+    };
+    come_home(machine, id).and(renamed)
+}
+
+/// Starts the service, if this boot is one in which the experiment measures. True if it did.
+pub fn hand_over(machine: &Machine, id: &str) -> Result<bool> {
+    let would_measure = is_away(machine) && units::owner(machine).as_deref() == Some(id);
+    if would_measure {
+        units::start_service(machine)?;
+    }
+    Ok(would_measure)
+}
+
+pub fn journal_of(id: &str) -> PathBuf {
+    format!("{STATE_FOLDER}/{id}.journal").into()
+}
+
+/// The experiments that have units or a journal here, whether or not that can be read.
+pub fn experiments(machine: &Machine) -> BTreeSet<String> {
+    let id_of = |path: PathBuf| Some(path.file_name()?.to_str()?.strip_suffix(".journal")?.to_owned());
+    machine.list(STATE_FOLDER).into_iter().filter_map(id_of).chain(units::owner(machine)).collect()
+}
+
+fn is_away(machine: &Machine) -> bool {
+    line::is_an_experiments(&machine.says("/proc/cmdline"))
+}
+
+/// Two experiments can both pass the first check while their users read the plan.
+fn other_experiment(machine: &Machine, own: &str) -> Option<String> {
+    units::owner(machine).filter(|id| id != own && machine.has(journal_of(id)))
 }

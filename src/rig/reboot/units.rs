@@ -12,6 +12,8 @@ pub const FOLDER: &str = "/etc/systemd/system";
 pub const TARGET: &str = "spectax.target";
 /// Outside the root-only state folder, because workers run it as the user who asked.
 pub const BINARY: &str = "/var/lib/spectax/spectax";
+/// Set in the service's environment, so that `resume` can tell it from a user's shell.
+pub const SERVICE_MARK: &str = "SPECTAX_SERVICE";
 
 const SERVICE: &str = "spectax-resume.service";
 const STUCK_TIMER: &str = "spectax-stuck.timer";
@@ -44,6 +46,7 @@ Conflicts=shutdown.target
 Before=shutdown.target
 
 [Service]
+Environment={SERVICE_MARK}=1
 ExecStart=/usr/bin/env {BINARY} resume {id}
 ExecStopPost=-/usr/bin/env systemctl --no-block start {ENDED_TIMER}
 KillMode=mixed
@@ -108,6 +111,14 @@ pub fn install(machine: &Machine, id: &str, binary: &Path) -> Result<()> {
 /// Says that the experiment is running in this boot, so that the timers need not end it.
 pub fn stop_timers(machine: &Machine) -> Result<()> {
     machine.run("systemctl", &["stop", STUCK_TIMER, ENDED_TIMER]).map(drop)
+}
+
+pub fn start_service(machine: &Machine) -> Result<()> {
+    machine.run("systemctl", &["start", "--no-block", SERVICE]).map(drop)
+}
+
+pub fn stop_service(machine: &Machine) -> Result<()> {
+    machine.run("systemctl", &["stop", SERVICE]).map(drop)
 }
 
 /// Removes all that it can, and reports the first thing that it could not.
