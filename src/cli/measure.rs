@@ -27,7 +27,6 @@ use crate::sys::{affinity, interrupt, tree};
 use crate::worker::Fault;
 
 const CONTROL: &str = "empty/raw";
-const WIPED_BY_A_BOOT: [&str; 3] = ["/tmp", "/run", "/dev/shm"];
 
 pub enum Subject {
     /// The machine as it stands.
@@ -77,7 +76,7 @@ impl Measurement<'_> {
         let Selection { benchmarks, mut notes } = self.selection(&choice)?;
         let id = format!("{:08x}", fastrand::u32(..));
         let started = SystemTime::now();
-        let (output, page) = self.destinations(&id, started, matches!(choice, RigChoice::Reboot(_)))?;
+        let (output, page) = self.destinations(&id, started, &choice)?;
 
         let guardian = start_guardian()?;
         let mut rig = rig::open(
@@ -93,7 +92,13 @@ impl Measurement<'_> {
             Subject::Conditions(conditions) => conditions,
             Subject::Ladder => {
                 interrupt::catch()?;
-                let surveyed = rig.survey().map_err(Fault::from)?;
+                let deadline = self.flags.max_time.and_then(|limit| began.checked_add(limit));
+                let surveyed = rig.survey(deadline).map_err(|fault| match fault {
+                    Fault::OutOfTime => {
+                        Fault::Refused("the time limit came before the first boot was up: raise --max-time".into())
+                    }
+                    other => other,
+                })?;
                 let (planned, conditions) = ladder::plan(&surveyed)?;
                 steps = attribution::steps(&planned, &surveyed);
                 ladder = Some(planned);
@@ -153,13 +158,13 @@ impl Measurement<'_> {
     }
 
     /// Where the results and the page will go, both checked now and not after measuring.
-    fn destinations(&self, id: &str, started: SystemTime, reboots: bool) -> Result<(PathBuf, Option<PathBuf>)> {
+    fn destinations(&self, id: &str, started: SystemTime, choice: &RigChoice) -> Result<(PathBuf, Option<PathBuf>)> {
         let date = humantime::format_rfc3339_seconds(started).to_string();
         let name = format!("{}-{id}.json", &date[.."YYYY-MM-DD".len()]);
         let results = match &self.flags.results_file {
             Some(path) => path.clone(),
             // Root's state folder is closed to the user behind sudo.
-            None if reboots => PathBuf::from(format!("spectax-{name}")),
+            None if matches!(choice, RigChoice::Reboot(_)) => PathBuf::from(format!("spectax-{name}")),
             None => store::state_folder()?.join(name),
         };
         if !self.rig.dry_run {
@@ -168,9 +173,10 @@ impl Measurement<'_> {
         let (results, page) =
             (std::path::absolute(results)?, self.output.html.as_ref().map(std::path::absolute).transpose()?);
         ensure!(page.as_ref() != Some(&results), "-o and --html name the same file: give each its own");
-        for path in page.iter().chain([&results]).filter(|_| reboots && !self.rig.dry_run) {
-            let is_wiped = WIPED_BY_A_BOOT.iter().any(|folder| path.starts_with(folder));
-            ensure!(!is_wiped, "{} would not survive a reboot: choose a lasting folder", path.display());
+        if let RigChoice::Reboot(options) = choice
+            && !self.rig.dry_run
+        {
+            page.iter().chain([&results]).try_for_each(|path| rig::reboot::check_destination(options, path))?;
         }
         Ok((results, page))
     }

@@ -99,7 +99,7 @@ pub trait Rig {
     fn accept(&mut self, conditions: &[Condition]) -> Result<Vec<Warning>>;
 
     /// The state under the default condition, from which an attribution is planned.
-    fn survey(&mut self) -> Result<Host> {
+    fn survey(&mut self, _deadline: Option<Instant>) -> Result<Host, Fault> {
         Ok(crate::host::live())
     }
 

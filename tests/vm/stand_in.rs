@@ -42,6 +42,16 @@ fn the_time_limit_holds_while_a_guest_boots() {
 }
 
 #[test]
+fn the_time_limit_holds_while_an_attribution_surveys_its_guest() {
+    let sandbox = with_qemu("exec sleep 100");
+    let line = "attribute --on vm -b getpid/raw --accel tcg --kernel vmlinuz --max-time 1s";
+    let started = Instant::now();
+    let outcome = finish(sandbox.command(&line.split(' ').collect::<Vec<_>>()).env("PATH", sandbox.path("bin")));
+    assert!(started.elapsed() < Duration::from_secs(20));
+    outcome.exits(3).complains("raise --max-time");
+}
+
+#[test]
 fn bad_input_is_refused_before_anything_boots() {
     let sandbox = with_qemu("touch booted");
     sandbox.write("half/lib/modules/9.9.9/modules.builtin", "kernel/virtio_pci.ko\n");

@@ -92,9 +92,9 @@ impl Rig for VmRig {
         Ok(warnings)
     }
 
-    fn survey(&mut self) -> Result<Host> {
+    fn survey(&mut self, deadline: Option<Instant>) -> Result<Host, Fault> {
         let mut guest = self.start(&Condition::unchanged(DEFAULT))?;
-        Ok(self.finish_booting(&mut guest, None)?.state)
+        Ok(self.finish_booting(&mut guest, deadline)?.state)
     }
 
     fn enter(&mut self, visit: Visit) -> Result<Vec<Box<dyn Session>>, NotEntered> {
