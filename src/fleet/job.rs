@@ -117,4 +117,20 @@ mod tests {
         let patience = |line| job(line).unwrap().default_patience().as_secs();
         assert_eq!(patience("attribute --on reboot --yes --max-time 9h"), 9 * 3600 + 1800);
     }
+
+    #[test]
+    fn a_host_is_not_done_until_it_is_back_on_its_defaults() {
+        let folder = tempfile::tempdir().unwrap();
+        let write = |name: &str, text: &str| std::fs::write(folder.path().join(name), text).unwrap();
+        // The job has begun and ended, and `true` stands in for a spectax that lists no experiment.
+        ["pid", "status", "answer.json"].iter().for_each(|name| write(name, "0"));
+        let script = job("ab a b --on reboot --yes").unwrap().script().replace(r#""$job/spectax""#, "true");
+        write("job.sh", &format!("sleep() {{ :; }}\n{}", script.replace("/proc/cmdline", "cmdline")));
+        for (line, said) in [("ro spectax.visit=e1.6", "spectax-job running"), ("ro", "spectax-job ended")] {
+            write("cmdline", line);
+            let output = std::process::Command::new("sh").args(["job.sh", "advance"]).current_dir(&folder).output();
+            let printed = String::from_utf8(output.unwrap().stdout).unwrap();
+            assert!(printed.contains(said), "{line}: {printed}");
+        }
+    }
 }

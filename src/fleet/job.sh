@@ -19,7 +19,10 @@ look() {
     fi
     state=ended
     spans_boots || return
-    if ! experiments=$("$job/spectax" status --format json 2>>"$job/log"); then
+    # The results are saved before the last reboot, and the host is not back until that is over too.
+    if grep -qs 'spectax\.visit=' /proc/cmdline; then
+        state=running
+    elif ! experiments=$("$job/spectax" status --format json 2>>"$job/log"); then
         state=interrupted
     elif printf '%s' "$experiments" | grep -qF "$(basename "$job")/answer.json"; then
         state=interrupted
