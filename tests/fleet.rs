@@ -159,7 +159,11 @@ fn a_host_that_is_down_loses_nothing_for_the_others_and_is_finished_later() {
     // The words would not survive a template or a careless shell.
     let job = r#"-- ab default syscall_delay=20us --replicates 10 --max-time 10m
                  -- sh -c 'test "$0" = "{{ it'\''s }} \$x" && exec dd if=/dev/zero of=/dev/null bs=1 count=2000' "{{ it's }} \$x""#;
-    let first = fleet.run(&format!("--serial 1 --format json {job}")).exits(3).complains("two is unreachable").json();
+    let first = fleet
+        .run(&format!("--serial 1 --format json -o all.json {job}"))
+        .exits(3)
+        .complains("two is unreachable")
+        .json();
     assert_eq!(states(&first), ["done", "unreachable", "done"]);
     assert_eq!(main_rows(&first).iter().map(|row| &row["system"]).collect::<Vec<_>>(), ["one", "three"]);
     assert!(main_rows(&first).iter().all(|row| row["cost_pct"].as_f64().unwrap() > 100.0), "{first}");
@@ -173,6 +177,9 @@ fn a_host_that_is_down_loses_nothing_for_the_others_and_is_finished_later() {
     assert_eq!(fleet.sandbox.spectax("compare all.json --format json").exits(0).json()["rows"], second["rows"]);
     assert_eq!(std::fs::read_dir(fleet.sandbox.path("jobs")).unwrap().count(), 0);
 
+    for loses_runs in ["--fresh", "--limit one"] {
+        fleet.run(&format!("{loses_runs} -o all.json {job}")).exits(2).complains("--force");
+    }
     fleet.run(&format!("--html page.html {job}")).exits(0).prints("3 hosts").complains("--fresh");
     assert!(fleet.sandbox.read("page.html").contains("three"));
     assert_eq!(
@@ -229,6 +236,7 @@ fn reboots_go_one_at_a_time_and_stop_at_a_host_that_does_not_come_back() {
     let outcome = Outcome::from(rollout.wait_with_output().unwrap()).exits(3).complains("two did not come back");
     assert_eq!(states(&outcome.json()), ["done", "lost", "not-started"]);
     assert_eq!(states(&fleet.run(job).exits(3).json()), ["done", "lost", "not-started"]);
+    fleet.run(&job.replace("nopti", "nosmt")).exits(2).complains("two began `ab default nopti");
     assert!(fleet.starts(2).is_empty());
 
     fleet.finish(1);

@@ -4,6 +4,7 @@ mod ansible;
 mod event;
 pub mod groups;
 mod job;
+mod rollout;
 mod store;
 
 use std::collections::HashMap;
@@ -16,7 +17,9 @@ use serde::Serialize;
 use self::ansible::History;
 use self::event::{Event, Meaning};
 pub use self::job::{Job, Kind};
+use self::rollout::Rollout;
 use self::store::Store;
+use crate::experiment::store::state_folder;
 use crate::formats::results_file;
 use crate::model::results::{Run, is_control};
 use crate::model::warning::Warning;
@@ -108,18 +111,23 @@ pub enum Progress<'a> {
 
 pub fn gather(job: &Job, options: &Options, mut tell: impl FnMut(Progress)) -> Result<Gathered> {
     let hosts = ansible::hosts(options)?;
+    let rollout = job.disrupts().then(|| Rollout::open(&state_folder()?, job, options)).transpose()?;
+    rollout.iter().try_for_each(|rollout| rollout.check_no_other_job(&hosts, options.fresh))?;
     // An inspection is about now, and costs nothing to repeat.
     let store = Store::open(job, options, options.fresh || job.kind == Kind::Inspection)?;
-    let kept = |host: &String| Some((host.clone(), Member::answered(host, job.kind, &store.load(host)?).ok()?));
+    let kept = |host: &String| Some((host.clone(), Member::kept(host, job.kind, &store)?));
     let mut members: HashMap<String, Member> = hosts.iter().filter_map(kept).collect();
     let done: Vec<&String> = hosts.iter().filter(|host| members.contains_key(*host)).collect();
+    // A call may have been killed between keeping an answer and noting the end.
+    rollout.iter().for_each(|rollout| done.iter().for_each(|host| rollout.end(host)));
     tell(Progress::Planned { missing: hosts.len() - done.len(), kept: done.len(), since: &store.campaign.started });
     let mut last_words = String::new();
     if done.len() < hosts.len() {
-        let begun = hosts.iter().filter(|host| job.disrupts() && store.has_begun(host)).collect();
+        let begun =
+            hosts.iter().filter(|host| rollout.as_ref().is_some_and(|rollout| rollout.has_begun(host))).collect();
         let history = History { id: &store.campaign.id, done, begun };
         last_words = ansible::play(job, &history, options, |event| {
-            if let Some(member) = hear(&event, job, &store, &mut tell)? {
+            if let Some(member) = hear(&event, job, &store, rollout.as_ref(), &mut tell)? {
                 members.insert(event.host, member);
             }
             Ok(())
@@ -138,17 +146,34 @@ pub fn gather(job: &Job, options: &Options, mut tell: impl FnMut(Progress)) -> R
     Ok(Gathered { members: hosts.iter().map(member).collect(), folder: store.folder().to_owned() })
 }
 
+/// The runs of earlier calls that [`gather`] would return again.
+pub fn kept_runs(job: &Job, options: &Options) -> Result<Vec<Run>> {
+    if options.fresh {
+        return Ok(Vec::new());
+    }
+    let (hosts, store) = (ansible::hosts(options)?, Store::open(job, options, false)?);
+    Ok(hosts.iter().filter_map(|host| Member::kept(host, job.kind, &store)).flat_map(|member| member.runs).collect())
+}
+
 /// Returns the host, if this is the last that will be heard of it.
-fn hear(event: &Event, job: &Job, store: &Store, tell: &mut impl FnMut(Progress)) -> Result<Option<Member>> {
+fn hear(
+    event: &Event,
+    job: &Job,
+    store: &Store,
+    rollout: Option<&Rollout>,
+    tell: &mut impl FnMut(Progress),
+) -> Result<Option<Member>> {
     let host = &event.host;
     let member = match event.meaning(job.reboots()) {
         Meaning::Ready => return Ok(None),
         Meaning::Started => {
-            store.set_begun(host, true)?;
+            rollout.map_or(Ok(()), |rollout| rollout.begin(host))?;
             tell(Progress::Started(host));
             return Ok(None);
         }
-        Meaning::Stopped(Outcome { state: State::Unreachable, message }) if job.disrupts() && store.has_begun(host) => {
+        Meaning::Stopped(Outcome { state: State::Unreachable, message })
+            if rollout.is_some_and(|rollout| rollout.has_begun(host)) =>
+        {
             let message = format!(
                 "began earlier and is still away: bring it back, or leave it out with --limit. It {}",
                 message.unwrap_or_default()
@@ -164,14 +189,18 @@ fn hear(event: &Event, job: &Job, store: &Store, tell: &mut impl FnMut(Progress)
             }
         }
     };
-    if event.is_end() && member.outcome.state != State::Lost {
-        store.set_begun(host, false)?;
+    if let Some(rollout) = rollout.filter(|_| event.is_end() && member.outcome.state != State::Lost) {
+        rollout.end(host);
     }
     tell(Progress::Ended(&member));
     Ok(Some(member))
 }
 
 impl Member {
+    fn kept(host: &str, kind: Kind, store: &Store) -> Option<Self> {
+        Self::answered(host, kind, &store.load(host)?).ok()
+    }
+
     fn answered(host: &str, kind: Kind, bytes: &[u8]) -> Result<Self> {
         let outcome = Outcome { state: State::Done, message: None };
         let mut member = Self { system: host.to_owned(), outcome, answer: None, runs: Vec::new() };

@@ -27,9 +27,7 @@ pub struct Campaign {
 
 impl Store {
     pub fn open(job: &Job, options: &Options, fresh: bool) -> Result<Self> {
-        let inventories =
-            options.inventories.iter().map(|name| fs::canonicalize(name).unwrap_or(name.into()).display().to_string());
-        let identity = serde_json::to_string(&(Vec::from_iter(inventories), &job.words))?;
+        let identity = serde_json::to_string(&(inventories(options), &job.words))?;
         let folder = state_folder()?.join(format!("fleets/{}-{:016x}", job.words[0], stable_hash(&identity)));
         fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
         let lock = File::create(folder.join("lock"))?;
@@ -64,31 +62,26 @@ impl Store {
         file::write_atomically(&self.path(host), answer, IfExists::Replace)
     }
 
-    /// Whether the host began the job, and was not seen to end it.
-    pub fn has_begun(&self, host: &str) -> bool {
-        self.path(host).with_extension("begun").exists()
-    }
-
-    pub fn set_begun(&self, host: &str, begun: bool) -> Result<()> {
-        let mark = self.path(host).with_extension("begun");
-        if begun {
-            return file::write_atomically(&mark, b"", IfExists::Replace);
-        }
-        file::remove_all(&mark);
-        Ok(())
-    }
-
-    /// An inventory's names may hold anything, slashes too.
     fn path(&self, host: &str) -> PathBuf {
-        let escape = |byte: u8| match byte {
-            b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'.' | b'-' | b'_' => char::from(byte).to_string(),
-            _ => format!("%{byte:02x}"),
-        };
-        self.hosts.join(host.bytes().map(escape).collect::<String>() + ".json")
+        self.hosts.join(file_name(host) + ".json")
     }
 }
 
+/// The inventories, named alike from any folder.
+pub fn inventories(options: &Options) -> Vec<String> {
+    options.inventories.iter().map(|name| fs::canonicalize(name).unwrap_or(name.into()).display().to_string()).collect()
+}
+
+/// An inventory's names may hold anything, slashes too.
+pub fn file_name(host: &str) -> String {
+    let escape = |byte: u8| match byte {
+        b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'.' | b'-' | b'_' => char::from(byte).to_string(),
+        _ => format!("%{byte:02x}"),
+    };
+    host.bytes().map(escape).collect()
+}
+
 /// FNV-1a. The standard library's hash may change between releases, which would orphan the answers.
-fn stable_hash(text: &str) -> u64 {
+pub fn stable_hash(text: &str) -> u64 {
     text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(byte)).wrapping_mul(0x0100_0000_01b3))
 }

@@ -2,9 +2,10 @@
 
 mod answers;
 
+use std::collections::HashSet;
 use std::io::IsTerminal;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
@@ -16,7 +17,7 @@ use super::output::{self, OutputArgs};
 use super::{Cli, Exit, values};
 use crate::fleet::{self, Job, Kind, Member, Options, Progress};
 use crate::formats::results_file;
-use crate::model::results::Results;
+use crate::model::results::{Results, Run};
 use crate::report::text::count;
 use crate::sys::file::{self, IfExists};
 
@@ -78,11 +79,12 @@ pub fn run(args: Args) -> Result<Exit> {
     let job = Job::new(args.words.clone())?;
     check_usage(&job)?;
     args.output.check()?;
+    let options = args.options();
     if let Some(path) = &args.file {
         anyhow::ensure!(job.kind == Kind::Results, "`{}` has no results for -o: use --format json", job.words[0]);
-        file::check_writable(path, args.if_exists())?;
+        let kept = if path.is_file() && !args.force { fleet::kept_runs(&job, &options)? } else { Vec::new() };
+        file::check_writable(path, args.if_exists(path, &kept))?;
     }
-    let options = args.options();
     let mut gathered = fleet::gather(&job, &options, |progress| tell(&progress, options.batch(&job)))?;
     let results = Results { runs: gathered.members.iter_mut().flat_map(|member| member.runs.drain(..)).collect() };
     let is_whole =
@@ -91,7 +93,7 @@ pub fn run(args: Args) -> Result<Exit> {
         args.output.deliver(&Printed::new(job.kind, &gathered.members))?;
     } else {
         if let Some(path) = &args.file {
-            results_file::write(path, &results, args.if_exists())?;
+            results_file::write(path, &results, args.if_exists(path, &results.runs))?;
         }
         args.output.deliver(&Measured::new(&gathered.members, &results, &args.threshold.options())?)?;
         recall_failures(&results);
@@ -112,9 +114,18 @@ impl Args {
         }
     }
 
-    fn if_exists(&self) -> IfExists {
-        if self.force { IfExists::Replace } else { IfExists::Refuse }
+    /// A file that an earlier call left unfinished is replaced too, since `runs` hold all that it does.
+    fn if_exists(&self, path: &Path, runs: &[Run]) -> IfExists {
+        if self.force || holds_only(path, runs) { IfExists::Replace } else { IfExists::Refuse }
     }
+}
+
+fn holds_only(path: &Path, runs: &[Run]) -> bool {
+    // Reading a pipe would wait for ever.
+    let bytes = path.is_file().then(|| std::fs::read(path).ok()).flatten();
+    let Some(earlier) = bytes.and_then(|bytes| results_file::parse(&bytes).ok()) else { return false };
+    let known: HashSet<_> = runs.iter().map(|run| (&run.system, &run.id)).collect();
+    !earlier.runs.is_empty() && earlier.runs.iter().all(|run| known.contains(&(&run.system, &run.id)))
 }
 
 /// A mistyped flag should fail once here, and not once on every host.
