@@ -1,19 +1,21 @@
 //! The warnings that go with a comparison. Each says what to do about it.
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
 use super::sides::{Measured, Pairing, System};
-use super::{Baseline, Row, percent_of};
+use super::{Baseline, Row, Summary, percent_of};
 use crate::model::condition::Condition;
 use crate::model::results::{Basis, Better, Metric};
 use crate::model::warning::Warning;
 use crate::stats::ratio::Allowance;
-use crate::stats::summary::{outliers, trimmed_mean};
+use crate::stats::summary::trimmed_mean;
 
 pub fn nothing_to_compare(system: &System, baseline: &Baseline) -> Warning {
     let name = system.name.unwrap_or("a file that names no system");
-    let lack = match baseline {
-        Baseline::Named(baseline) if !system.conditions.contains_key(baseline) => {
+    let lack = match (baseline, &system.lost_baseline) {
+        (Baseline::Named(baseline), _) | (Baseline::First, Some(baseline))
+            if !system.conditions.contains_key(baseline) =>
+        {
             format!("has no condition `{baseline}`")
         }
         _ => "has fewer than two conditions".to_owned(),
@@ -24,24 +26,49 @@ pub fn nothing_to_compare(system: &System, baseline: &Baseline) -> Warning {
     )
 }
 
-pub fn one_sided(benchmarks: &[&str], has: &str, lacks: &str) -> Option<Warning> {
+/// Systems whose conditions have other names are still compared, but their costs mean different things.
+pub fn about_baselines(summaries: &[Summary], baseline: &Baseline) -> Option<Warning> {
+    let mut baselines: IndexMap<Option<&str>, IndexSet<&str>> = IndexMap::new();
+    for summary in summaries {
+        let candidate = (*baseline == Baseline::Previous).then_some(summary.candidate.as_str());
+        baselines.entry(candidate).or_default().insert(&summary.baseline);
+    }
+    let names = baselines.into_values().find(|names| names.len() > 1)?;
+    let message = format!(
+        "the systems have different baselines ({}), so do not set their costs against each other; --baseline NAME holds all to one",
+        some_of(&Vec::from_iter(names))
+    );
+    Some(Warning::new("baselines-differ", message))
+}
+
+pub fn one_sided(benchmarks: &[impl AsRef<str>], has: &str, lacks: &str) -> Option<Warning> {
     let message = format!("left out, because measured under `{has}` but not `{lacks}`: {}", some_of(benchmarks));
     (!benchmarks.is_empty()).then(|| Warning::new("one-sided", message))
 }
 
-pub fn unlike_units(benchmark: &str, one: &Metric, other: &Metric) -> Warning {
+pub fn unlike_units(benchmark: &str, main: bool, one: &Metric, other: &Metric) -> Warning {
     let clash = if one.unit == other.unit {
         "which way is better".to_owned()
     } else {
         format!("its unit, `{}` or `{}`", one.unit, other.unit)
     };
-    Warning::new("unlike-units", format!("{} of {benchmark} is left out: the sides disagree on {clash}", one.name))
+    let what = if main { benchmark.to_owned() } else { format!("{} of {benchmark}", one.name) };
+    Warning::new("unlike-units", format!("{what} is left out: the sides disagree on {clash}"))
 }
 
-pub fn no_common_metric(benchmark: &str, [one, other]: [Vec<&str>; 2]) -> Warning {
-    let message =
-        format!("{benchmark} is left out: one side measures {}, the other {}", some_of(&one), some_of(&other));
+/// Takes each side's name and metrics.
+pub fn no_main_metric(benchmark: &str, sides: [(&str, Vec<&str>); 2]) -> Warning {
+    let [one, other] = sides.map(|(name, metrics)| format!("`{name}` has {}", some_of(&metrics)));
+    let message = format!("{benchmark} is left out, because only one side has its main metric: {one}, and {other}");
     Warning::new("one-sided", message)
+}
+
+pub fn disputed_main(metrics: &[String], baseline: &str) -> Option<Warning> {
+    let message = format!(
+        "the sides list their metrics in different orders, so the first under `{baseline}` is taken for the main one: {}",
+        some_of(metrics)
+    );
+    (!metrics.is_empty()).then(|| Warning::new("main-metric-assumed", message))
 }
 
 pub fn about_control(pairing: &Pairing, rows: &[Row], threshold_pct: f64) -> Option<Warning> {
@@ -92,6 +119,11 @@ pub fn about_table(rows: &[Row]) -> Vec<Warning> {
         about("no-ratio", &|row| row.cost_pct.is_none(), &|names| {
             format!("no cost can be given for {names}: a side's mean is zero or negative")
         }),
+        about("unpaired", &|row| row.unpaired > 0, &|names| {
+            format!(
+                "replicates of {names} that share no block with the other side are left out, and n counts only the pairs; `spectax show` lists all"
+            )
+        }),
         about("outliers-matter", &rests_on_outliers, &|names| {
             format!(
                 "the cost of {names} changes much without the most extreme replicates, which are kept: either it falls on the slowest runs, or the machine was disturbed; measure again to tell"
@@ -114,11 +146,7 @@ fn rests_on_outliers(row: &Row) -> bool {
 impl Row {
     /// How many replicates, of both sides, lie far from the rest.
     pub(crate) fn outliers(&self) -> usize {
-        [&self.baseline, &self.candidate]
-            .iter()
-            .flat_map(|side| outliers(&side.replicates))
-            .filter(|flagged| *flagged)
-            .count()
+        [&self.baseline, &self.candidate].iter().flat_map(|side| &side.outlying).filter(|flagged| **flagged).count()
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod cautions;
 mod differences;
+mod order;
 mod sides;
 mod verdict;
 
@@ -20,7 +21,7 @@ use crate::model::results::{Basis, Better, Failure, Results, is_control};
 use crate::model::suggest::did_you_mean;
 use crate::model::warning::{self, Warning};
 use crate::stats::ratio::{Allowance, Ratio};
-use crate::stats::summary::{mean, median};
+use crate::stats::summary::{mean, median, outliers};
 
 /// How to compare.
 #[derive(Clone, Debug, PartialEq)]
@@ -62,8 +63,19 @@ pub struct Comparison {
     pub threshold_pct: f64,
     pub(crate) differences: Vec<Difference>,
     pub(crate) failures: Vec<Failure>,
+    #[serde(skip)]
+    pub(crate) gaps: Vec<Gap>,
     /// What qualifies the figures.
     pub warnings: Vec<Warning>,
+}
+
+/// Something that should have had a cost, and has no row.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Gap {
+    /// The baseline has the benchmark, but the candidate has nothing to set against its main metric.
+    Benchmark { system: Option<String>, benchmark: String, candidate: String },
+    /// The system lacks the baseline, or any other condition.
+    System(Option<String>),
 }
 
 /// One metric of one benchmark under two conditions.
@@ -98,6 +110,9 @@ pub struct Row {
     pub verdict: Verdict,
     /// Whether the sides took turns, so that their replicates pair up.
     pub(crate) paired: bool,
+    /// How many replicates a paired row leaves out for want of a partner.
+    #[serde(skip)]
+    pub(crate) unpaired: usize,
     /// What would settle an open verdict.
     pub(crate) remedy: Option<Remedy>,
     /// The cost as a ratio: above 1 is slower.
@@ -123,6 +138,9 @@ pub struct Side {
     /// Each replicate's mean, in the order taken.
     #[serde(skip)]
     pub(crate) replicates: Vec<f64>,
+    /// For each replicate, whether it lies far from the rest.
+    #[serde(skip)]
+    pub(crate) outlying: Vec<bool>,
 }
 
 /// A candidate's overall cost on one system.
@@ -152,6 +170,7 @@ pub fn compare(results: &Results, options: &Options) -> Result<Comparison> {
         let pairings = system.pairings(&options.baseline);
         if pairings.is_empty() {
             comparison.warnings.push(cautions::nothing_to_compare(system, &options.baseline));
+            comparison.gaps.push(Gap::System(system.name.map(str::to_owned)));
         }
         let mut rows: Vec<Row> = pairings.iter().flat_map(|pairing| comparison.take_in(pairing)).collect();
         rows.sort_by_cached_key(|row| system.place_of(&row.benchmark));
@@ -159,6 +178,7 @@ pub fn compare(results: &Results, options: &Options) -> Result<Comparison> {
         comparison.warnings.extend(differences::within_conditions(system));
     }
     verdict::judge(&mut comparison.rows, options.threshold_pct);
+    comparison.warnings.extend(cautions::about_baselines(&comparison.summary, &options.baseline));
     comparison.warnings.extend(cautions::about_table(&comparison.rows));
     comparison.warnings = warning::distinct(comparison.warnings);
     Ok(comparison)
@@ -168,6 +188,7 @@ impl Comparison {
     /// Notes a pairing's summary, differences and warnings, and returns its rows, not yet judged.
     fn take_in(&mut self, pairing: &Pairing) -> Vec<Row> {
         let mut rows = pairing.rows(&mut self.warnings);
+        self.gaps.extend(pairing.gaps(&rows));
         verdict::allow_for_drift(&mut rows);
         self.warnings.extend(cautions::about_control(pairing, &rows, self.threshold_pct));
         let differences = differences::between(pairing);
@@ -181,7 +202,8 @@ impl Comparison {
 impl Side {
     fn new(condition: &str, replicates: Vec<f64>) -> Self {
         let mean = mean(&replicates).filter(|mean| mean.is_finite());
-        Self { condition: condition.to_owned(), mean, median: median(&replicates), n: replicates.len(), replicates }
+        let (median, outlying) = (median(&replicates), outliers(&replicates));
+        Self { condition: condition.to_owned(), mean, median, n: replicates.len(), replicates, outlying }
     }
 }
 

@@ -1,10 +1,12 @@
 //! Sorts results into systems and conditions, and decides what a replicate is for each row.
 
+use std::collections::HashSet;
+
 use indexmap::{IndexMap, IndexSet};
 
-use super::{Baseline, Row, Side, Verdict, cautions, percent_of};
+use super::{Baseline, Gap, Row, Side, Verdict, cautions, order, percent_of};
 use crate::analysis::replicates;
-use crate::model::results::{Better, ConditionRecord, Metric, Results, Run, Series};
+use crate::model::results::{Better, ConditionRecord, Metric, Results, Run, Series, is_control};
 use crate::model::unit;
 use crate::model::warning::Warning;
 use crate::stats::ratio::{Allowance, Ratio};
@@ -13,6 +15,8 @@ use crate::stats::summary::mean;
 pub struct System<'a> {
     pub name: Option<&'a str>,
     pub conditions: IndexMap<String, Measured<'a>>,
+    /// The baseline of other systems, if this one starts with one of their candidates.
+    pub lost_baseline: Option<String>,
     benchmarks: IndexSet<&'a str>,
 }
 
@@ -22,8 +26,11 @@ pub struct Measured<'a> {
     pub name: String,
     pub runs: Vec<(&'a Run, Option<&'a ConditionRecord>)>,
     /// By benchmark, then by metric.
-    series: IndexMap<&'a str, IndexMap<&'a str, Vec<Part<'a>>>>,
+    series: IndexMap<&'a str, Metrics<'a>>,
 }
+
+/// The main metric comes first.
+type Metrics<'a> = IndexMap<&'a str, Vec<Part<'a>>>;
 
 #[derive(Clone, Copy)]
 struct Part<'a> {
@@ -45,7 +52,9 @@ pub fn systems(results: &Results) -> Vec<System<'_>> {
         systems.entry(name).or_insert_with(|| System::new(name)).add(run);
     }
     if systems.len() < 2 || systems.values().any(|system| system.conditions.len() > 1) {
-        return systems.into_values().collect();
+        let mut systems: Vec<System> = systems.into_values().collect();
+        order::align(&mut systems);
+        return systems;
     }
     let names: Vec<String> = systems.values().flat_map(System::condition_names).map(str::to_owned).collect();
     let mut merged = System::new(None);
@@ -63,7 +72,7 @@ pub fn systems(results: &Results) -> Vec<System<'_>> {
 
 impl<'a> System<'a> {
     fn new(name: Option<&'a str>) -> Self {
-        Self { name, conditions: IndexMap::new(), benchmarks: IndexSet::new() }
+        Self { name, conditions: IndexMap::new(), lost_baseline: None, benchmarks: IndexSet::new() }
     }
 
     fn add(&mut self, run: &'a Run) {
@@ -95,7 +104,7 @@ impl<'a> System<'a> {
 
     pub fn pairings(&self, baseline: &Baseline) -> Vec<Pairing<'_>> {
         let baseline_of = |place: usize| match baseline {
-            Baseline::First => Some(0),
+            Baseline::First => self.lost_baseline.is_none().then_some(0),
             Baseline::Previous => place.checked_sub(1),
             Baseline::Named(name) => self.conditions.get_index_of(name),
         };
@@ -114,25 +123,65 @@ impl Pairing<'_> {
             warnings.extend(cautions::one_sided(&alone, &has.name, &lacks.name));
         }
         let mut rows = Vec::new();
-        for (benchmark, metrics) in &self.baseline.series {
-            let Some(candidate_metrics) = self.candidate.series.get(benchmark) else { continue };
-            let before = rows.len();
-            for (metric, baseline) in metrics {
-                let Some(candidate) = candidate_metrics.get(metric) else { continue };
-                let wanted = &baseline[0].series.metric;
-                match baseline.iter().chain(candidate).find(|part| factor(part, wanted).is_none()) {
-                    Some(odd) => warnings.push(cautions::unlike_units(benchmark, wanted, &odd.series.metric)),
-                    None => rows.push(self.row(baseline, candidate, rows.len() == before)),
-                }
+        let mut disputed = Vec::new();
+        for (benchmark, before) in &self.baseline.series {
+            let Some(after) = self.candidate.series.get(benchmark) else { continue };
+            let own = self.rows_of(benchmark, before, after, warnings);
+            if let Some(main) = own.first().filter(|main| after.get_index_of(main.metric.as_str()) != Some(0)) {
+                disputed.push(format!("{} of {benchmark}", main.metric));
             }
-            if !metrics.keys().any(|metric| candidate_metrics.contains_key(metric)) {
-                warnings.push(cautions::no_common_metric(
-                    benchmark,
-                    [metrics.keys(), candidate_metrics.keys()].map(|keys| keys.copied().collect()),
-                ));
+            rows.extend(own);
+        }
+        warnings.extend(cautions::disputed_main(&disputed, &self.baseline.name));
+        for (has, lacks) in [(self.baseline, self.candidate), (self.candidate, self.baseline)] {
+            let compared = rows.iter().filter(|row| row.main).map(|row| row.benchmark.as_str());
+            let alone = compared.flat_map(|benchmark| {
+                let metrics = has.series[benchmark].keys();
+                let metrics = metrics.filter(move |metric| !lacks.series[benchmark].contains_key(*metric));
+                metrics.map(move |metric| format!("{metric} of {benchmark}"))
+            });
+            warnings.extend(cautions::one_sided(&alone.collect::<Vec<_>>(), &has.name, &lacks.name));
+        }
+        rows
+    }
+
+    /// There are none without the main metric: another in its place would be read as the benchmark's cost.
+    fn rows_of(&self, benchmark: &str, before: &Metrics, after: &Metrics, warnings: &mut Vec<Warning>) -> Vec<Row> {
+        let has_main_of =
+            |one: &Metrics, other: &Metrics| other.keys().next().is_some_and(|main| one.contains_key(*main));
+        if !has_main_of(before, after) || !has_main_of(after, before) {
+            let sides = [(self.baseline, before), (self.candidate, after)];
+            let sides = sides.map(|(side, metrics)| (side.name.as_str(), metrics.keys().copied().collect()));
+            warnings.push(cautions::no_main_metric(benchmark, sides));
+            return Vec::new();
+        }
+        let mut rows = Vec::new();
+        for (metric, baseline) in before {
+            let Some(candidate) = after.get(*metric) else { continue };
+            let (wanted, main) = (&baseline[0].series.metric, rows.is_empty());
+            match baseline.iter().chain(candidate).find(|part| factor(part, wanted).is_none()) {
+                Some(odd) => {
+                    warnings.push(cautions::unlike_units(benchmark, main, wanted, &odd.series.metric));
+                    if main {
+                        break;
+                    }
+                }
+                None => rows.push(self.row(baseline, candidate, main)),
             }
         }
         rows
+    }
+
+    /// The baseline's benchmarks for which `rows` give no cost.
+    pub fn gaps(&self, rows: &[Row]) -> Vec<Gap> {
+        let compared: HashSet<&str> = rows.iter().map(|row| row.benchmark.as_str()).collect();
+        let lacking = self.baseline.series.keys().filter(|name| !compared.contains(*name) && !is_control(name));
+        let gap = |benchmark: &&str| Gap::Benchmark {
+            system: self.system.name.map(str::to_owned),
+            benchmark: (*benchmark).to_owned(),
+            candidate: self.candidate.name.clone(),
+        };
+        lacking.map(gap).collect()
     }
 
     fn row(&self, baseline: &[Part], candidate: &[Part], main: bool) -> Row {
@@ -162,6 +211,7 @@ impl Pairing<'_> {
             baseline: Side::new(&self.baseline.name, before),
             candidate: Side::new(&self.candidate.name, after),
             paired,
+            unpaired: if paired { unpaired(baseline, candidate) + unpaired(candidate, baseline) } else { 0 },
             remedy: None,
             ratio,
             drift: (!paired && (is_single_run(baseline) || is_single_run(candidate))).then(Allowance::default),
@@ -196,6 +246,19 @@ fn pairs(baseline: &[Part], candidate: &[Part], metric: &Metric) -> Option<(Vec<
     }
     // In a table, one shared block may only mean that the column was filled in with a constant.
     (pairs.0.len() >= if by_spectax { 1 } else { 2 }).then_some(pairs)
+}
+
+/// How many replicates of `side` share no block with `other`.
+fn unpaired(side: &[Part], other: &[Part]) -> usize {
+    let count = |part: &Part| {
+        let partners = other.iter().filter(|partner| std::ptr::eq(partner.run, part.run));
+        let blocks: HashSet<u32> =
+            partners.flat_map(|partner| &partner.series.samples).filter_map(|sample| sample.block).collect();
+        let alone =
+            part.series.samples.iter().filter(|sample| !sample.block.is_some_and(|block| blocks.contains(&block)));
+        alone.map(|sample| sample.replicate).collect::<HashSet<_>>().len()
+    };
+    side.iter().map(count).sum()
 }
 
 /// Where a side has several spectax runs, each run is one replicate, since runs drift apart.

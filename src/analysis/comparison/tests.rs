@@ -147,6 +147,69 @@ fn a_cost_in_the_tail_is_kept_and_pointed_out() {
     assert!(warns(&comparison, "outliers-matter"));
 }
 
+fn metric(name: &str, mut series: Series) -> Series {
+    series.metric.name = name.into();
+    series
+}
+
+#[test]
+fn a_secondary_metric_never_stands_in_for_the_main_one() {
+    let time = |condition| metric("time", scaled(condition, "x", 1.0));
+    let memory = |condition| metric("memory", series(condition, "x", "MB", STEADY));
+    let in_other_unit = metric("time", series("b", "x", "req/s", STEADY));
+    for (all, code) in [
+        (vec![time("a"), memory("a"), memory("b")], "one-sided"),
+        (vec![memory("a"), time("b"), memory("b")], "one-sided"),
+        (vec![time("a"), memory("a"), in_other_unit, memory("b")], "unlike-units"),
+    ] {
+        let comparison = compared(vec![table(all)]);
+        assert_eq!((comparison.rows.len(), comparison.gaps.len()), (0, 1));
+        assert!(warns(&comparison, code));
+    }
+    let reordered = compared(vec![table(vec![time("a"), memory("a"), memory("b"), time("b")])]);
+    assert!(reordered.rows[0].metric == "time" && warns(&reordered, "main-metric-assumed"));
+    let without_memory = compared(vec![table(vec![time("a"), memory("a"), time("b")])]);
+    assert!(without_memory.gaps.is_empty() && warns(&without_memory, "one-sided"));
+}
+
+fn system(name: &str, conditions: &[&str]) -> Run {
+    Run { system: Some(name.into()), ..table(conditions.iter().map(|condition| scaled(condition, "x", 1.0)).collect()) }
+}
+
+#[test]
+fn all_systems_have_one_baseline() {
+    let baselines = |comparison: &Comparison| Vec::from_iter(comparison.summary.iter().map(|one| one.baseline.clone()));
+    let swapped = compared(vec![system("one", &["off", "on"]), system("two", &["on", "off"])]);
+    assert_eq!(baselines(&swapped), ["off", "off"]);
+    assert_eq!(swapped.warnings, []);
+
+    let lacking = compared(vec![system("one", &["on", "full"]), system("two", &["off", "on", "full"])]);
+    assert_eq!(baselines(&lacking), ["off", "off"]);
+    assert_eq!(lacking.gaps, [Gap::System(Some("one".into()))]);
+    assert!(lacking.warnings[0].message.contains("one is left out: it has no condition `off`"));
+
+    let unlike = compared(vec![system("one", &["4.9", "patched"]), system("two", &["4.14", "patched"])]);
+    assert_eq!(baselines(&unlike), ["4.9", "4.14"]);
+    assert!(warns(&unlike, "baselines-differ"));
+}
+
+#[test]
+fn replicates_without_a_partner_are_pointed_out() {
+    let paired = |candidates: usize| {
+        let mut sides = vec![scaled("a", "x", 1.0), series("b", "x", "ns", STEADY.into_iter().take(candidates))];
+        sides.iter_mut().flat_map(|side| &mut side.samples).for_each(|sample| sample.block = Some(sample.replicate));
+        let comparison = compared(vec![table(sides)]);
+        (comparison.rows[0].baseline.n, warns(&comparison, "unpaired"))
+    };
+    assert_eq!([paired(5), paired(3)], [(5, false), (3, true)]);
+}
+
+#[test]
+fn a_baseline_of_zero_has_a_remedy() {
+    let row = &compared(vec![table(vec![series("a", "x", "ns", [0.0; 5]), scaled("b", "x", 1.0)])]).rows[0];
+    assert_eq!((row.verdict, row.remedy), (Verdict::Inconclusive, Some(Remedy::MeasureMoreWork)));
+}
+
 /// Each run has a level of its own, which the control feels too, and each benchmark a smaller one.
 fn drifting_run(noise: &mut Noise, label: &str, cost: f64) -> Run {
     let level = 0.06 * noise.normal();

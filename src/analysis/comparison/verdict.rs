@@ -48,6 +48,8 @@ pub enum Remedy {
     Interleave,
     /// The cost is too close to the threshold for any likely number of replicates.
     RaiseThreshold,
+    /// A side is zero, or mostly zeros, so no number of replicates gives a ratio with an interval.
+    MeasureMoreWork,
 }
 
 /// Widens the rows that compare separate runs. If the control got slower, so may the rest have
@@ -93,6 +95,9 @@ fn verdict(row: &Row, significant: bool, threshold_pct: f64) -> Verdict {
 /// Supposes that the estimate stays where it is, and that the interval shrinks as 1/√n.
 fn remedy(row: &Row, tests: usize, threshold_pct: f64) -> Option<Remedy> {
     const MOST_WORTH_NAMING: f64 = 100_000.0;
+    if row.cost_ci_pct.is_none() && [&row.baseline, &row.candidate].iter().any(|side| side.replicates.contains(&0.0)) {
+        return Some(Remedy::MeasureMoreWork);
+    }
     if row.drift.is_some() {
         return Some(Remedy::Interleave);
     }
