@@ -1,14 +1,27 @@
 //! `--fail-above`: a comparison as a gate for CI.
 
-use super::comparison::{Comparison, Row, Verdict};
+use super::comparison::{Comparison, Gap, Row, Verdict};
 
-/// The main rows whose cost is above the limit.
+/// The warnings with which readers report what another tool, or a table, failed to measure.
+const FAILURE_CODES: [&str; 2] = ["run-errors", "condition-empty"];
+
+/// All that keeps a comparison from passing.
 #[derive(Debug)]
 pub struct Gate<'a> {
-    /// Shown to be slower.
+    /// Main rows above the limit, and shown to be slower.
     pub exceeded: Vec<&'a Row>,
-    /// Too uncertain to call, which must not pass in silence.
+    /// Main rows above the limit, but too uncertain to call, which must not pass in silence.
     pub unjudged: Vec<&'a Row>,
+    /// A cost that was not measured may be of any size.
+    pub gaps: &'a [Gap],
+    /// On either side: a server that answers errors quickly is not fast.
+    pub has_failures: bool,
+}
+
+impl Gate<'_> {
+    pub fn has_judged_all(&self) -> bool {
+        self.unjudged.is_empty() && self.gaps.is_empty() && !self.has_failures
+    }
 }
 
 pub fn check(comparison: &Comparison, limit_pct: f64) -> Gate<'_> {
@@ -19,5 +32,7 @@ pub fn check(comparison: &Comparison, limit_pct: f64) -> Gate<'_> {
     };
     let above = comparison.rows.iter().filter(|row| row.main && !row.is_control()).filter(is_above);
     let (exceeded, unjudged) = above.partition(|row| row.verdict == Verdict::Slower);
-    Gate { exceeded, unjudged }
+    let has_failures = !comparison.failures.is_empty()
+        || comparison.warnings.iter().any(|warning| FAILURE_CODES.contains(&warning.code.as_str()));
+    Gate { exceeded, unjudged, gaps: &comparison.gaps, has_failures }
 }

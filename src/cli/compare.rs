@@ -8,7 +8,7 @@ use super::answers::{self, Compared, ThresholdFlag};
 use super::import_flags::ImportFlags;
 use super::output::{self, OutputArgs};
 use super::{Exit, attribute, values};
-use crate::analysis::comparison::{Baseline, Comparison, Options, Row, some_of};
+use crate::analysis::comparison::{Baseline, Comparison, Gap, Options, Row, some_of};
 use crate::analysis::{attribution, gate};
 use crate::formats::import;
 use crate::report::number::percent;
@@ -33,7 +33,7 @@ pub struct Args {
     #[arg(long, value_name = "NAME|previous")]
     baseline: Option<String>,
 
-    /// Exit with 1 if a benchmark is slower by more than this, or 3 if one may be
+    /// Exit with 1 if a benchmark is slower by more than this, or 3 if one may be, failed or is missing
     #[arg(long, value_name = "PCT", value_parser = values::percent)]
     fail_above: Option<f64>,
 
@@ -79,7 +79,7 @@ fn enforce(comparison: &Comparison, limit_pct: f64) -> Exit {
     let gate = gate::check(comparison, limit_pct);
     let list = |rows: &[&Row]| {
         let named = |row: &&Row| {
-            let place = row.system.as_ref().map(|system| format!(" on {system}")).unwrap_or_default();
+            let place = place(row.system.as_deref());
             let cost = row.cost_pct.map_or_else(|| "no ratio".to_owned(), percent);
             format!("{} under {}{place} ({cost})", row.benchmark, row.candidate.condition)
         };
@@ -94,14 +94,34 @@ fn enforce(comparison: &Comparison, limit_pct: f64) -> Exit {
             list(&gate.unjudged)
         ));
     }
-    if !comparison.failures.is_empty() {
+    if !gate.gaps.is_empty() {
+        let gaps: Vec<String> = gate.gaps.iter().map(gap).collect();
+        output::error(&format!(
+            "there is no cost to judge for {}: measure what is missing, or take it out of the files",
+            some_of(&gaps)
+        ));
+    }
+    if gate.has_failures {
         output::error(
             "the results hold failures, so there are costs that cannot be judged: mend them and measure again",
         );
     }
-    match (gate.exceeded.is_empty(), gate.unjudged.is_empty() && comparison.failures.is_empty()) {
+    match (gate.exceeded.is_empty(), gate.has_judged_all()) {
         (false, _) => Exit::AboveLimit,
         (true, false) => Exit::Failed,
         (true, true) => Exit::Done,
     }
+}
+
+fn gap(gap: &Gap) -> String {
+    match gap {
+        Gap::Benchmark { system, benchmark, candidate } => {
+            format!("{benchmark} under {candidate}{}", place(system.as_deref()))
+        }
+        Gap::System(name) => name.as_deref().unwrap_or("a file that names no system").to_owned(),
+    }
+}
+
+fn place(system: Option<&str>) -> String {
+    system.map(|system| format!(" on {system}")).unwrap_or_default()
 }
