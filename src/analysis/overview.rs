@@ -33,6 +33,9 @@ pub struct Described {
     /// Each replicate's mean, in the order taken.
     #[serde(skip)]
     pub replicates: Vec<f64>,
+    /// For each replicate, whether it lies far from the rest.
+    #[serde(skip)]
+    pub outlying: Vec<bool>,
 }
 
 pub fn describe(results: &Results) -> Overview {
@@ -48,6 +51,7 @@ fn described(run: &Run, series: &Series) -> Described {
     let replicates = replicates::means(series);
     let mean = mean(&replicates).filter(|mean| mean.is_finite());
     let half_width = Spread::of_mean(&replicates).map(Spread::half_width).filter(|half| half.is_finite());
+    let outlying = outliers(&replicates);
     Described {
         system: run.system.clone(),
         condition: series.condition.clone(),
@@ -59,7 +63,8 @@ fn described(run: &Run, series: &Series) -> Described {
         median: median(&replicates),
         n: replicates.len(),
         mean_ci: mean.zip(half_width).map(|(mean, half)| [mean - half, mean + half]),
-        outliers: outliers(&replicates).into_iter().filter(|flagged| *flagged).count(),
+        outliers: outlying.iter().filter(|flagged| **flagged).count(),
         replicates,
+        outlying,
     }
 }

@@ -46,10 +46,8 @@ pub fn tables(comparison: &Comparison) -> Document {
         section(&mut document, summary, rows, several_systems, comparison.threshold_pct);
     }
     if left_out > 0 {
-        document.paragraph(format!(
-            "Not shown: {} with lower costs; --format csv and --html have all.",
-            count(left_out, "table")
-        ));
+        document
+            .paragraph(format!("Not shown: {} with lower costs; --format csv lists all.", count(left_out, "table")));
     }
     document.bullets(remedies(comparison));
     for differences in comparison
@@ -162,6 +160,10 @@ pub fn remedies(comparison: &Comparison) -> Vec<String> {
         (
             has(Remedy::RaiseThreshold),
             "A cost that lies right at the threshold stays inconclusive: read its interval, or move --threshold.",
+        ),
+        (
+            has(Remedy::MeasureMoreWork),
+            "A side that reads zero, always or mostly, gives no sound ratio: time more work, or record more digits.",
         ),
         (
             main().any(|row| row.verdict == Verdict::Unreplicated),

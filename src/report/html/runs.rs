@@ -7,7 +7,6 @@ use super::plot::{MOST_DOTS, Plot, Trace};
 use super::series::{Measured, Values};
 use super::{dotted, varies};
 use crate::report::number::scale;
-use crate::stats::summary::outliers;
 
 pub fn section(measured: &[Measured]) -> Option<Section> {
     let repeated: Vec<&Measured> =
@@ -16,7 +15,7 @@ pub fn section(measured: &[Measured]) -> Option<Section> {
     let shown = &repeated[..repeated.len().min(MOST_PANELS)];
     let any = |test: fn(&Values) -> bool| shown.iter().flat_map(|measured| measured.sides.values()).any(test);
     let mut keys = legend(shown, Shape::Dot);
-    if any(|values| outliers(&values.replicates).contains(&true)) {
+    if any(|values| values.outlying.contains(&true)) {
         keys.push(Key { shape: Shape::Ring, class: String::new(), label: "outlier, kept in the figures".to_owned() });
     }
     let mut caption = "Each dot is one replicate, in the order taken, and dashed lines are means. Each panel has its \
@@ -54,7 +53,7 @@ fn plot(measured: &Measured, name_system: bool, name_basis: bool) -> Plot {
         class: colour(values.place),
         values: values.replicates.iter().map(|value| value / divisor).collect(),
         level: values.mean.map(|mean| mean / divisor),
-        flagged: outliers(&values.replicates),
+        flagged: values.outlying.clone(),
     };
     let title = dotted([Some(measured.benchmark), measured.system.filter(|_| name_system)]);
     let quantity = if unit.is_empty() { measured.metric.to_owned() } else { format!("{}, in {unit}", measured.metric) };

@@ -27,6 +27,7 @@ pub struct Measured<'a> {
 #[derive(Default)]
 pub struct Values {
     pub replicates: Vec<f64>,
+    pub outlying: Vec<bool>,
     pub mean: Option<f64>,
     pub interval: Option<[f64; 2]>,
     /// Its place among all the conditions, which gives it the same colour in every panel.
@@ -50,7 +51,12 @@ pub fn of_comparison(comparison: &Comparison) -> Vec<Measured<'_>> {
             let Row { benchmark, metric, unit, basis, .. } = row;
             let of =
                 Measured { system: row.system.as_deref(), benchmark, metric, unit, basis: *basis, sides: [].into() };
-            let values = Values { replicates: side.replicates.clone(), mean: side.mean, ..Values::default() };
+            let values = Values {
+                replicates: side.replicates.clone(),
+                outlying: side.outlying.clone(),
+                mean: side.mean,
+                ..Values::default()
+            };
             gathered.add(of, 0, &side.condition, values);
         }
     }
@@ -65,8 +71,13 @@ pub fn of_overview(overview: &Overview) -> Vec<Measured<'_>> {
         let system = series.system.as_deref();
         let repeat = repeats.entry((system, benchmark, condition)).and_modify(|repeat| *repeat += 1).or_default();
         let of = Measured { system, benchmark, metric, unit, basis: *basis, sides: [].into() };
-        let values =
-            Values { replicates: series.replicates.clone(), mean: series.mean, interval: series.mean_ci, place: 0 };
+        let values = Values {
+            replicates: series.replicates.clone(),
+            outlying: series.outlying.clone(),
+            mean: series.mean,
+            interval: series.mean_ci,
+            place: 0,
+        };
         gathered.add(of, *repeat, condition, values);
     }
     gathered.finish()
@@ -85,7 +96,7 @@ impl<'a> Gathered<'a> {
             let replicates = values.replicates.iter().map(|value| value * factor).collect();
             let interval = values.interval.map(|ends| ends.map(|end| end * factor));
             let mean = values.mean.map(|mean| mean * factor);
-            measured.sides.insert(condition, Values { replicates, mean, interval, place });
+            measured.sides.insert(condition, Values { replicates, outlying: values.outlying, mean, interval, place });
         }
     }
 
