@@ -1,6 +1,6 @@
 //! Where every reader puts what it finds. Sorts values into runs and series.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{Result, bail};
 
@@ -117,6 +117,7 @@ impl Collector {
         let mut parts = std::mem::take(&mut self.parts);
         parts.iter_mut().for_each(|part| self.complete(part));
         parts.retain(|part| !part.run.series.is_empty());
+        self.note_empty_conditions(&parts);
         let Some(first) = parts.first_mut() else {
             let reasons: String = self.notes.iter().map(|note| format!("; {}", note.message())).collect();
             bail!("the file holds no measurements{reasons}");
@@ -124,6 +125,15 @@ impl Collector {
         first.run.warnings =
             self.notes.iter().map(|note| Warning::new(note.code, format!("{origin}: {}", note.message()))).collect();
         Ok(parts)
+    }
+
+    /// Without its first condition, a table would have another baseline.
+    fn note_empty_conditions(&mut self, parts: &[Part]) {
+        let filled: HashSet<&String> =
+            parts.iter().flat_map(|part| &part.run.conditions).map(|one| &one.name).collect();
+        let empty = self.condition_ranks.iter().filter(|(name, _)| *name != UNNAMED && !filled.contains(name));
+        let empty: BTreeMap<usize, String> = empty.map(|(name, rank)| (*rank, quote(name))).collect();
+        empty.values().for_each(|name| self.note("condition-empty", "left out conditions that have no values", name));
     }
 
     fn complete(&self, part: &mut Part) {
@@ -148,6 +158,10 @@ impl Collector {
         match unit::factor(&metric.unit, &known.unit).filter(|_| known.better == metric.better) {
             Some(factor) => (&mut self.parts[part].run.series[place], factor),
             None => {
+                let example =
+                    format!("{} beside {} in {}", quote(&metric.unit), quote(&known.unit), quote(subject.benchmark));
+                let lead = "values whose unit or direction does not fit the others are kept apart, as another metric";
+                self.note("unlike-units", lead, &example);
                 let name = format!("{} ({})", metric.name, metric.unit);
                 self.series(subject, &Metric { name, ..metric.clone() })
             }

@@ -115,6 +115,10 @@ fn metric(result: &Element, name: &str, request: Request, collector: &mut Collec
         );
         return None;
     }
+    if ["Geometric Mean Of ", "Harmonic Mean Of "].iter().any(|mean| result.get("Title").starts_with(mean)) {
+        collector.note("rows-skipped", "skipped results that are worked out from the rest", &quote(name));
+        return None;
+    }
     let scale = unit::symbol(result.get("Scale"));
     let better = match result.get("Proportion") {
         "HIB" => Some(Better::Higher),

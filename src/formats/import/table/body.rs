@@ -8,9 +8,12 @@ use super::column::Column;
 use super::figure::Content;
 use super::grid::{Cell, Grid, Origin, Row};
 use super::header::Header;
+use super::label::Label;
 use super::layout::{Across, Layout};
 use super::metrics::{Metrics, Stated};
 use super::numbering::{Numbering, split_block};
+use super::sections::Section;
+use super::summaries;
 use super::words::{self, Role, Title};
 use crate::formats::import::collector::{Collector, Subject, UNNAMED};
 use crate::formats::import::{Decimal, Request, Rows, quote, settings};
@@ -26,6 +29,8 @@ struct Labels<'a> {
     settings: String,
 }
 
+type Placed<'a> = (Row<'a>, usize);
+
 pub struct Body<'a> {
     grid: &'a Grid,
     header: &'a Header<'a>,
@@ -36,16 +41,13 @@ pub struct Body<'a> {
     replicates: Numbering<'a>,
     blocks: Numbering<'a>,
     above: Labels<'a>,
-    /// Counts the headings inside a wide table, below which the same labels may mean something else.
-    section: usize,
+    section: Section<'a>,
+    /// The number of the section in which each row's labels were last seen.
     sections: HashMap<String, usize>,
 }
 
 impl<'a> Body<'a> {
     pub fn new(grid: &'a Grid, header: &'a Header<'a>, layout: &'a Layout<'a>, request: Request<'a>) -> Self {
-        let corners = layout.labels.iter().map(|(_, column)| column.text());
-        let above = header.above.iter().rev().flat_map(|row| row.cells()).map(|cell| cell.text);
-        let headings: Vec<&str> = corners.chain(above).collect();
         let numbering = |role: Role, label: fn(&'a str) -> &'a str| {
             let cells = layout
                 .label(role)
@@ -59,17 +61,17 @@ impl<'a> Body<'a> {
             layout,
             request,
             default_benchmark: default_benchmark(header, layout, request),
-            metrics: Metrics::new(request.hints, &headings),
+            metrics: Metrics::new(request.hints, header, layout),
             replicates: numbering(Role::Replicate, |text| text),
             blocks: numbering(Role::Block, |text| split_block(text).1),
             above: Labels::default(),
-            section: 0,
+            section: Section::default(),
             sections: HashMap::new(),
         }
     }
 
     pub fn read(mut self, collector: &mut Collector) -> Result<()> {
-        let rows = self.sample_rows(collector);
+        let (rows, sections) = self.sample_rows(collector)?;
         let layout = self.layout;
         let cells = rows.iter().flat_map(|(row, _)| values(layout, *row)).map(|(_, cell)| cell);
         let decimal = match self.request.hints.decimal {
@@ -80,15 +82,16 @@ impl<'a> Body<'a> {
             layout.values.iter().for_each(|column| collector.declare(column.title.name));
         }
         rows.into_iter().try_for_each(|(row, section)| {
-            self.section = section;
+            self.section = sections[section];
             self.read_row(row, decimal, collector)
         })
     }
 
-    /// The rows that hold measurements, each with its section.
-    fn sample_rows(&self, collector: &mut Collector) -> Vec<(Row<'a>, usize)> {
+    /// The rows that hold measurements, each with the place of its section, and the sections.
+    fn sample_rows(&self, collector: &mut Collector) -> Result<(Vec<Placed<'a>>, Vec<Section<'a>>)> {
         let mut rows = Vec::new();
-        let mut section = 0;
+        let mut section = Section::default();
+        let mut sections = vec![section];
         let mut ordinary = HashSet::new();
         for row in self.grid.rows_from(self.header.body) {
             let is_remark = row.cells().len() == 1
@@ -97,7 +100,9 @@ impl<'a> Body<'a> {
                 && !row.first().text.starts_with(|c: char| c.is_ascii_digit());
             let is_filler = row.cells().all(|cell| matches!(cell.content(), Content::Missing));
             if self.header.titles.is_some_and(|titles| row.repeats(titles)) {
-                continue;
+                section.meet_titles(row);
+            } else if row.is_marked_as_titles() && values(self.layout, row).next().is_some() {
+                bail!("{} starts another table, with other titles: keep one table in a file", row.place());
             } else if let Some(label) = self.aggregate_label(row, &mut ordinary) {
                 collector.note(
                     "rows-skipped",
@@ -106,12 +111,18 @@ impl<'a> Body<'a> {
                 );
             } else if is_remark || is_filler || values(self.layout, row).next().is_none() {
                 collector.note("rows-skipped", "skipped rows with no values", &row.first().describe());
-                section += usize::from(!words::is_run(row.first().text));
+                if !words::is_run(row.first().text) {
+                    section.meet_heading(row.first());
+                }
             } else {
-                rows.push((row, section));
+                section.meet_values();
+                if sections.last().is_some_and(|last| last.number != section.number) {
+                    sections.push(section);
+                }
+                rows.push((row, sections.len() - 1));
             }
         }
-        rows
+        Ok((rows, sections))
     }
 
     /// `ordinary` remembers labels that were found harmless, since most labels come up many times.
@@ -126,8 +137,24 @@ impl<'a> Body<'a> {
             .filter_map(|role| self.cell(row, role))
             .chain(first);
         labels.find(|cell| {
-            !ordinary.contains(cell.text) && (words::is_aggregate(cell.text) || !ordinary.insert(cell.text))
+            !ordinary.contains(cell.text)
+                && (words::is_aggregate(cell.text) || self.sums_up(row, *cell) || !ordinary.insert(cell.text))
         })
+    }
+
+    fn sums_up(&self, row: Row<'a>, label: Cell<'a>) -> bool {
+        let is_metric = self.layout.label(Role::Metric).is_some_and(|column| column.index == label.column);
+        if is_metric || !words::is_summary(label.text) {
+            return false;
+        }
+        let title = |row: Row<'a>| {
+            let title = Title::parse(row.get(label.column)?.text);
+            let Content::Figure(first) = values(self.layout, row).next()?.1.content() else { return None };
+            let unit = Some(first.unit).filter(|unit| !unit.is_empty()).or(self.text(row, Role::Unit)).or(title.unit);
+            Some(Title { unit, ..title })
+        };
+        let neighbours = self.grid.rows_from(self.header.body).take(summaries::MOST_NEIGHBOURS).filter_map(title);
+        summaries::sums_up(title(row).and_then(|title| title.unit), neighbours)
     }
 
     fn cell(&self, row: Row<'a>, role: Role) -> Option<Cell<'a>> {
@@ -147,16 +174,12 @@ impl<'a> Body<'a> {
         let block = (!block.is_empty()).then(|| self.blocks.number(block));
         let replicate = self.text(row, Role::Replicate).map(|label| self.replicates.number(label)).or(block);
         let basis = self.cell(row, Role::Basis).map(basis).transpose()?;
-        // In a wide table, a row's label may carry its unit.
-        let title = |label: Option<&'a str>| {
-            label.map(|name| if self.layout.is_long { Title { name, unit: None } } else { Title::parse(name) })
-        };
-        let (benchmark, metric) = (title(labels.benchmark), title(labels.metric));
-        let row_unit = self
-            .text(row, Role::Unit)
-            .or(metric.and_then(|title| title.unit))
-            .or(benchmark.and_then(|title| title.unit));
-        let name = |title: Option<Title<'a>>| title.map(|title| title.name).filter(|name| !name.is_empty());
+        let [benchmark, metric] = [labels.benchmark, labels.metric].map(|text| Some(self.label(text?, row, collector)));
+        let unit_of = |label: &Option<Label<'a>>| label.as_ref()?.unit;
+        let row_unit = self.text(row, Role::Unit).or(unit_of(&metric)).or(unit_of(&benchmark));
+        let metric_name = metric.filter(|label| label.unit != Some(label.name)).map(|label| label.name);
+        let mut texts = [labels.metric, labels.benchmark].into_iter().flatten();
+        let row_better = self.text(row, Role::Better).or_else(|| texts.find(|text| words::states_direction(text)));
         for (column, cell) in values(self.layout, row) {
             let Some((value, cell_unit)) = value(cell, decimal, collector)? else { continue };
             let across =
@@ -166,22 +189,44 @@ impl<'a> Body<'a> {
                 run,
                 condition: across(Across::Conditions).or(labels.condition).unwrap_or(UNNAMED),
                 benchmark: across(Across::Benchmarks)
-                    .or(name(benchmark))
-                    .or(labels.benchmark)
+                    .or(benchmark.as_ref().map(|label| label.name))
                     .unwrap_or(self.default_benchmark),
                 settings: &labels.settings,
                 basis,
             };
             let stated = Stated {
-                name: across(Across::Metrics).filter(|_| self.layout.values.len() > 1).or(name(metric)),
+                name: across(Across::Metrics).filter(|_| self.layout.values.len() > 1).or(metric_name),
                 unit: cell_unit.or(row_unit).or(column.title.unit),
-                better: self.text(row, Role::Better),
+                better: row_better.or(Some(column.text()).filter(|title| words::states_direction(title))),
             };
             let replicate = replicate.filter(|_| self.layout.across != Across::Runs);
+            let is_inherited = stated.unit.is_none() && self.metrics.is_unit_from_above();
             let metric = self.metrics.get(stated, cell, collector)?;
+            if cell_unit.or(row_unit).is_none() {
+                self.section.check(metric, is_inherited)?;
+            }
             collector.add_sample(subject, metric, value, replicate, block);
         }
         Ok(())
+    }
+
+    /// In a wide table, a row's label may carry its unit.
+    fn label(&self, text: &'a str, row: Row<'a>, collector: &mut Collector) -> Label<'a> {
+        if self.layout.is_long {
+            return Label::plain(text);
+        }
+        let has_own_unit = |(column, cell): (&Column, Cell)| {
+            column.title.unit.is_some() || matches!(cell.content(), Content::Figure(figure) if !figure.unit.is_empty())
+        };
+        let has_other_unit = self.metrics.has_default_unit()
+            || self.text(row, Role::Unit).is_some()
+            || values(self.layout, row).any(has_own_unit);
+        let label = Label::parse(text, has_other_unit);
+        if label.is_doubtful {
+            let lead = "took labels for names with no unit in them; if they give one, add a `unit` column";
+            collector.note("labels-assumed", lead, &quote(text));
+        }
+        label
     }
 
     /// Rows beyond those surveyed may have cells under no title too.
@@ -248,8 +293,8 @@ impl<'a> Body<'a> {
             self.text(row, Role::Unit),
             Some(&labels.settings),
         ];
-        let earlier = self.sections.insert(names.map(Option::unwrap_or_default).join("\0"), self.section);
-        if earlier.is_some_and(|section| run.is_some() || section != self.section) {
+        let earlier = self.sections.insert(names.map(Option::unwrap_or_default).join("\0"), self.section.number);
+        if earlier.is_some_and(|section| run.is_some() || section != self.section.number) {
             bail!(
                 "{} repeats the labels of an earlier row: keep one table in a file, or add a `benchmark` column that tells them apart",
                 row.first().describe()

@@ -31,9 +31,15 @@ pub fn survey<'a>(grid: &'a Grid, header: &Header<'a>) -> Vec<Column<'a>> {
     for row in grid.rows_from(header.body).take(ROWS_TO_SURVEY).filter(is_sample) {
         row.cells().for_each(|cell| cells.entry(cell.column).or_default().push(cell));
     }
+    let is_maximum = |cell: Cell| words::statistic_of(cell.text).is_some_and(|(_, word)| words::is_one_of(word, "max"));
+    let has_maximum = header.titles.is_some_and(|titles| titles.cells().any(is_maximum));
     let column = |(index, cells)| {
         let heading = header.title(index);
         let mut title = heading.map(|cell| Title::parse(cell.text)).unwrap_or_default();
+        // Beside `latency (max)`, `latency (min)` is not in minutes.
+        if has_maximum && title.unit.is_some_and(|unit| unit.eq_ignore_ascii_case("min")) {
+            title = heading.map(|cell| Title::plain(cell.text)).unwrap_or_default();
+        }
         let below = header.units.and_then(|units| units.get(index)).and_then(|cell| Title::parse(cell.text).unit);
         title.unit = below.or(title.unit);
         Column { index, heading, title, cells }
@@ -53,7 +59,8 @@ impl<'a> Column<'a> {
 
     /// Whether numbers are at least as common as words. The odd word is then a typo.
     pub fn is_numeric(&self) -> bool {
-        let words = self.labels().filter(|cell| matches!(cell.content(), Content::Text)).count();
+        let is_word = |cell: &&Cell| matches!(cell.content(), Content::Text) && !words::is_derived(cell.text);
+        let words = self.cells.iter().filter(is_word).count();
         self.cells.iter().filter(|cell| cell.is_figure()).count() >= words
     }
 
@@ -80,9 +87,9 @@ impl<'a> Column<'a> {
         })
     }
 
-    /// The cells, without `Min`, `Change` and the like.
+    /// The cells, without `Min`, `Change`, `Average time` and the like.
     pub fn labels(&self) -> impl Iterator<Item = Cell<'a>> + Clone {
-        self.cells.iter().copied().filter(|cell| !words::is_derived(cell.text))
+        self.cells.iter().copied().filter(|cell| !words::is_derived(cell.text) && !words::is_summary(cell.text))
     }
 
     /// Whether it holds a setting, such as `threads` or `block size`.

@@ -17,6 +17,8 @@ pub struct Grid {
     cells: Vec<Stored>,
     /// Each row's number in the file, and the place of its first cell. Empty rows are left out.
     rows: Vec<(u32, u32)>,
+    /// The numbers of the rows that the format itself marks as titles, in order.
+    title_rows: Vec<u32>,
 }
 
 struct Stored {
@@ -46,7 +48,7 @@ pub struct Cell<'a> {
 
 impl Grid {
     pub fn new(origin: Origin) -> Self {
-        Self { origin, text: String::new(), cells: Vec::new(), rows: Vec::new() }
+        Self { origin, text: String::new(), cells: Vec::new(), rows: Vec::new(), title_rows: Vec::new() }
     }
 
     /// Cells must come row by row, from left to right.
@@ -61,6 +63,10 @@ impl Grid {
         let start = self.text.len() as u32;
         self.text.push_str(text);
         self.cells.push(Stored { column: column as u32, start, end: self.text.len() as u32, is_number });
+    }
+
+    pub fn mark_as_titles(&mut self, row: u32) {
+        self.title_rows.push(row);
     }
 
     pub fn bytes(&self) -> usize {
@@ -91,6 +97,10 @@ impl<'a> Row<'a> {
     pub fn get(self, column: usize) -> Option<Cell<'a>> {
         let place = self.cells.binary_search_by_key(&column, |stored| stored.column as usize).ok()?;
         Some(self.cell(&self.cells[place]))
+    }
+
+    pub fn is_marked_as_titles(self) -> bool {
+        self.grid.title_rows.binary_search(&self.number).is_ok()
     }
 
     pub fn repeats(self, other: Row) -> bool {

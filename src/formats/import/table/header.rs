@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 
-use super::figure::Content;
+use super::figure::{self, Content};
 use super::grid::{Cell, Grid, Row};
 use super::words::{self, Title};
 use crate::formats::import::READABLE;
 
 const ROWS_TO_SEARCH: usize = 1000;
+const MOST_HEADINGS_IN_A_ROW: usize = 100;
 
 /// The top of a table.
 pub struct Header<'a> {
@@ -33,6 +34,21 @@ impl<'a> Header<'a> {
         let units = top.get(place + 1).copied().filter(|row| has_titles && is_units(*row));
         let body = place + usize::from(has_titles) + usize::from(units.is_some());
         Ok(Self { above: top[..place].to_vec(), titles, units, body })
+    }
+
+    /// The cells above the titles that speak of the whole table, nearest first.
+    pub fn headings(&self) -> impl Iterator<Item = &'a str> {
+        let is_setting = |row: Row, cell: Cell| {
+            let next = row.cells().find(|next| next.column > cell.column);
+            let own = cell.text.rsplit_once([':', '=']).map(|(_, value)| figure::parse(value.trim()));
+            own.into_iter().chain(next.map(Cell::content)).any(|value| !matches!(value, Content::Text))
+        };
+        // The unit in `Duration (s),30` is that of the 30.
+        let headings = move |row: &Row<'a>| {
+            let row = *row;
+            row.cells().take(MOST_HEADINGS_IN_A_ROW).filter(move |cell| !is_setting(row, *cell))
+        };
+        self.above.iter().rev().flat_map(headings).map(|cell| cell.text)
     }
 
     pub fn title(&self, column: usize) -> Option<Cell<'a>> {

@@ -10,6 +10,7 @@ use anyhow::{Result, bail};
 use super::column::Column;
 use super::grid::Origin;
 use super::header::{Header, is_long_header, is_value_title};
+use super::summaries::without_derived;
 use super::words::{self, Role, Title};
 use crate::formats::import::collector::Collector;
 use crate::formats::import::{Rows, quote};
@@ -46,11 +47,16 @@ impl<'a> Layout<'a> {
         let (values, others) = if is_long {
             columns.into_iter().partition(|column| column.heading.is_some_and(is_value_title))
         } else {
-            split_values(columns, rows)?
+            super::values::split(columns, rows, collector)?
         };
-        let values = without_derived(values, collector);
+        let mut values = without_derived(values, collector);
+        let across = across(&values);
+        // What follows the unit may be all that tells two conditions apart.
+        for column in values.iter_mut().filter(|column| across == Across::Conditions && !column.title.rest.is_empty()) {
+            column.title.name = column.text();
+        }
         check_titles(&values, &others, header, origin)?;
-        let mut layout = Self { across: across(&values), values, labels: Vec::new(), settings: Vec::new(), is_long };
+        let mut layout = Self { across, values, labels: Vec::new(), settings: Vec::new(), is_long };
         let unknown = layout.assign_titled(others, rows)?;
         layout.assign_unknown(unknown, rows, collector)?;
         if layout.across == Across::Conditions && layout.label(Role::Condition).is_some() {
@@ -164,75 +170,6 @@ impl<'a> Layout<'a> {
     }
 }
 
-/// Parts the columns of values from those of labels, in a table with no `value` column.
-fn split_values(columns: Vec<Column>, rows: Option<Rows>) -> Result<(Vec<Column>, Vec<Column>)> {
-    let mut is_value: Vec<bool> = columns.iter().map(holds_values).collect();
-    if let [first, second, ..] = &columns[..]
-        && is_value[0]
-        && is_value[1..].contains(&true)
-    {
-        is_value[0] = !is_numeric_label(first, second, is_value.contains(&false), rows)?;
-    }
-    let mut is_value = is_value.into_iter();
-    Ok(columns.into_iter().partition(|_| is_value.next().unwrap_or_default()))
-}
-
-fn holds_values(column: &Column) -> bool {
-    let name = column.title.name;
-    let is_whole = column.labels().all(|cell| cell.text.parse::<u64>().is_ok());
-    let is_label = match words::role(name) {
-        // These are also names for what is measured or compared: `user` and `system`, `host` and `guest`.
-        Some(Role::System) => column.cells.is_empty(),
-        Some(Role::Replicate) => is_whole,
-        _ => {
-            words::proper_role(name).is_some() || (words::is_parameter(name) && is_whole && column.title.unit.is_none())
-        }
-    };
-    column.is_numeric() && !is_label && !words::is_remark(name)
-}
-
-/// Whether a first column of numbers labels the rows.
-fn is_numeric_label(first: &Column, second: &Column, has_other_labels: bool, rows: Option<Rows>) -> Result<bool> {
-    let is_corner = first.title.name.is_empty() && !words::is_measure(second.title.name) && second.heading.is_some();
-    let has_role = words::role(first.title.name).is_some_and(|role| role != Role::System)
-        && !first.text().eq_ignore_ascii_case("test");
-    if is_corner
-        || has_role
-        || words::is_parameter(first.title.name)
-        || first.counts_up().is_some()
-        || first.has_other_unit_than(second)
-    {
-        return Ok(true);
-    }
-    if rows.is_none() && !has_other_labels && first.climbs() && !second.climbs() {
-        bail!(
-            "{} could head values or labels: pass --rows runs for values, or --rows benchmarks for labels",
-            first.describe()
-        );
-    }
-    Ok(rows.is_some_and(|rows| rows != Rows::Runs) && !has_other_labels)
-}
-
-/// Drops columns that were worked out from the others. Where there are no others, means stand in.
-fn without_derived<'a>(columns: Vec<Column<'a>>, collector: &mut Collector) -> Vec<Column<'a>> {
-    let is_derived = |column: &Column| {
-        words::is_derived(column.text()) || words::is_derived(column.title.name) || column.is_relative()
-    };
-    let is_measured = |column: &Column| !is_derived(column) && !column.cells.is_empty();
-    let has_measured = columns.iter().any(is_measured);
-    let centre = columns.iter().position(|column| words::is_centre(column.title.name));
-    let mut kept = Vec::new();
-    for (place, column) in columns.into_iter().enumerate() {
-        let stands_in = centre.map_or(!words::is_derived(column.text()), |centre| centre == place);
-        if if has_measured { !is_derived(&column) } else { stands_in } {
-            kept.push(column);
-        } else {
-            collector.note("columns-skipped", "skipped columns that are worked out from others", &column.describe());
-        }
-    }
-    kept
-}
-
 fn check_titles(values: &[Column], others: &[Column], header: &Header, origin: Origin) -> Result<()> {
     if values.is_empty() {
         bail!("found no column of measurements: give it the title `value`, or the name of its condition");
@@ -246,7 +183,7 @@ fn check_titles(values: &[Column], others: &[Column], header: &Header, origin: O
     }
     let mut seen = HashMap::new();
     for column in values {
-        let Title { name, unit } = column.title;
+        let Title { name, unit, .. } = column.title;
         if seen.insert((name, unit), ()).is_some() {
             bail!("{} repeats a title: give each column of {} a name of its own", column.describe(), quote(name));
         }

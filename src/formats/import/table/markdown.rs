@@ -2,13 +2,20 @@
 
 use super::grid::{Grid, Origin};
 
-pub fn recognises(text: &str) -> bool {
-    text.contains('|') && text.lines().take(1000).any(is_rule)
+/// The number of the line under the first table's header.
+pub fn first_rule(text: &str) -> Option<usize> {
+    text.lines().take(1000).position(is_rule).map(|place| place + 1)
 }
 
 pub fn parse(text: &str) -> Grid {
     let mut grid = Grid::new(Origin::Markdown);
+    let mut lines_of_table = 0;
     for (line, number) in text.lines().map(str::trim).zip(1..) {
+        lines_of_table = if line.contains('|') { lines_of_table + 1 } else { 0 };
+        // Further down, a rule only sets rows apart.
+        if lines_of_table == 2 && is_rule(line) {
+            grid.mark_as_titles(number - 1);
+        }
         if is_rule(line) || line.starts_with("```") {
             continue;
         }

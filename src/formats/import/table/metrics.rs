@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, bail};
 
 use super::grid::Cell;
+use super::header::Header;
+use super::layout::{Across, Layout};
 use super::words::{self, Title};
 use crate::formats::import::collector::Collector;
 use crate::formats::import::{Hints, quote};
@@ -24,15 +26,36 @@ pub struct Metrics<'a> {
     /// What the headings say about the whole table.
     table_unit: Option<&'a str>,
     table_better: Option<Better>,
+    /// Whether that unit is from above the titles.
+    is_unit_from_above: bool,
     known: HashMap<Stated<'a>, Metric>,
 }
 
 impl<'a> Metrics<'a> {
-    /// `headings` go from the nearest to the farthest.
-    pub fn new(hints: &'a Hints, headings: &[&'a str]) -> Self {
-        let table_unit = headings.iter().find_map(|text| Title::parse(text).unit);
-        let table_better = headings.iter().find_map(|text| words::direction(text).filter(|_| text.contains(' ')));
-        Self { hints, table_unit, table_better, known: HashMap::new() }
+    pub fn new(hints: &'a Hints, header: &Header<'a>, layout: &Layout<'a>) -> Self {
+        let corners = || layout.labels.iter().map(|(_, column)| column.text());
+        let unit_in = |text: &'a str| Title::parse(text).unit;
+        let corner_unit = corners().find_map(unit_in);
+        // Conditions and runs all measure one thing, so what one of their titles says holds for all.
+        let is_shared = matches!(layout.across, Across::Conditions | Across::Runs);
+        let titles = layout.values.iter().filter(|_| is_shared).map(|column| column.text());
+        let stated = corners().chain(titles).chain(header.headings()).find(|text| words::states_direction(text));
+        Self {
+            hints,
+            table_unit: corner_unit.or_else(|| header.headings().find_map(unit_in)),
+            table_better: stated.and_then(words::direction),
+            is_unit_from_above: corner_unit.is_none() && hints.unit.is_none(),
+            known: HashMap::new(),
+        }
+    }
+
+    /// Whether a value that has no unit beside it gets one.
+    pub fn has_default_unit(&self) -> bool {
+        self.table_unit.is_some() || self.hints.unit.is_some()
+    }
+
+    pub fn is_unit_from_above(&self) -> bool {
+        self.is_unit_from_above
     }
 
     pub fn get(&mut self, stated: Stated<'a>, cell: Cell, collector: &mut Collector) -> Result<&Metric> {
@@ -53,7 +76,11 @@ impl<'a> Metrics<'a> {
         let better = match stated.better {
             Some(word) => words::direction(word)
                 .with_context(|| format!("{} is no direction: write `higher` or `lower`", quote(word)))?,
-            None => self.direction(unit, own.is_some(), cell, collector)?,
+            // A heading that gives the unit too is sure to speak of these values.
+            None => match self.table_better.filter(|_| own.is_some() && own == self.table_unit) {
+                Some(better) if unit::settles_direction(unit) => better,
+                _ => self.direction(unit, own.is_some(), cell, collector)?,
+            },
         };
         Ok(Metric::new(stated.name.unwrap_or(unit::metric_name(unit)), unit, better))
     }
@@ -68,6 +95,11 @@ impl<'a> Metrics<'a> {
                     "--better does not apply to times and rates that the file labels",
                     &quote(unit),
                 );
+            }
+            if self.table_better.is_some_and(|better| better != usual) {
+                let lead = "the heading's direction does not apply to times and rates that have their own unit; \
+                            to reverse one, say so in its label";
+                collector.note("direction-unused", lead, &quote(unit));
             }
             return Ok(usual);
         }

@@ -7,11 +7,15 @@ mod decimal;
 mod figure;
 mod grid;
 mod header;
+mod label;
 mod layout;
 mod markdown;
 mod metrics;
 mod numbering;
+mod sections;
 mod separated;
+mod summaries;
+mod values;
 mod words;
 mod workbook;
 
@@ -21,12 +25,13 @@ use self::body::Body;
 use self::grid::Grid;
 use self::header::Header;
 use self::layout::Layout;
+pub use self::markdown::first_rule as markdown_rule;
 pub use self::workbook::recognises as is_workbook;
 use super::Request;
 use super::collector::Collector;
 
 pub fn read_text(text: &str, request: Request, collector: &mut Collector) -> Result<()> {
-    let grid = if markdown::recognises(text) { markdown::parse(text) } else { separated::parse(text)? };
+    let grid = if markdown_rule(text).is_some() { markdown::parse(text) } else { separated::parse(text)? };
     read(&grid, request, collector)
 }
 

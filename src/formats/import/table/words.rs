@@ -23,7 +23,8 @@ const ROLES: [(Role, &str, &str); 9] = [
     (
         Role::Condition,
         "condition",
-        "config|configuration|variant|kernel|version|os|mode|setting|setup|label|mitigation",
+        "config|configuration|variant|kernel|version|os|mode|setting|setup|label|mitigation|\
+         kernel version|kernel_version|os version|os_version",
     ),
     (Role::Benchmark, "benchmark", "test|name|workload|endpoint|case|task|operation|command|scenario|query|bench"),
     (Role::Metric, "metric", "measure"),
@@ -46,6 +47,11 @@ const SPREADS: &str = "stddev|stdev|std|std dev|standard deviation|standard erro
 /// These sum up runs, but are also names for benchmarks.
 const EXTREMES: &str = "min|max|minimum|maximum|sum|best|worst|range|count|n|sd|cv|error|spread|\
                         runs|samples|iterations|repetitions";
+/// These are never a measurement, whatever else their title says.
+const SCATTERS: &str = "stddev|stdev|std dev|std_dev|standard deviation|standard error|stderr|σ|±|+/-";
+const HIGHER: [&str; 4] = ["higher", "more", "bigger", "larger"];
+const LOWER: [&str; 4] = ["lower", "less", "smaller", "fewer"];
+const IS_BETTER: [&str; 4] = [" is better", " are better", " = better", " better"];
 const COMPARISONS: &str = "change|diff|difference|delta|δ|ratio|relative|speedup|slowdown|overhead|cost|vs|percent|\
                            improvement|regression|impact|loss|gain|%";
 
@@ -55,24 +61,39 @@ pub struct Title<'a> {
     /// Empty if the title is only a unit.
     pub name: &'a str,
     pub unit: Option<&'a str>,
+    /// What follows the unit, as `cold` does in `read (ms) cold`.
+    pub rest: &'a str,
 }
 
 impl<'a> Title<'a> {
     /// Reads `seconds`, `Build (s)`, `Time [ms], lower is better`, `latency_us` and `Time in seconds`.
     pub fn parse(text: &'a str) -> Self {
+        let short = without_direction(text);
+        let title = Self::split(short);
+        let cuts_brackets = || short.matches(['(', '[']).count() > short.matches([')', ']']).count();
+        if title.unit.is_none() && cuts_brackets() { Self::plain(text) } else { title }
+    }
+
+    pub fn plain(name: &'a str) -> Self {
+        Self { name, ..Self::default() }
+    }
+
+    fn split(text: &'a str) -> Self {
         let bare = text.trim_matches(['(', ')', '[', ']']);
         if is_unit(bare)
             && !is_one_of(bare, EXTREMES)
             && !bare.contains(['(', '['])
             && (is_lone(bare) || bare.contains(" per "))
         {
-            return Self { name: "", unit: Some(bare) };
+            return Self { unit: Some(bare), ..Self::default() };
         }
         let bracketed = text.match_indices(['(', '[']).take(4).find_map(|(start, _)| {
-            let unit = text[start + 1..].split([')', ']', ',', ';']).next()?.trim();
-            let (name, unit) = (text[..start].trim_end(), unit.strip_prefix("in ").unwrap_or(unit));
-            let is_all = is_measure(name) && is_lone(unit) && !is_aggregate(unit) && !is_measure(unit);
-            (is_unit(unit) || is_all).then_some((name, unit))
+            let inside = &text[start + 1..];
+            let (unit, rest) = inside.split_once([')', ']', ',', ';']).unwrap_or((inside, ""));
+            let (name, unit) = (text[..start].trim_end(), unit.trim());
+            let unit = unit.strip_prefix("in ").unwrap_or(unit);
+            let is_all = is_measure(name) && is_lone(unit) && !is_statistic(unit) && !is_measure(unit);
+            (is_unit(unit) || is_all).then_some((name, unit, rest.trim_matches(is_punctuation)))
         });
         let trailing = || {
             let spelled_out =
@@ -82,12 +103,34 @@ impl<'a> Title<'a> {
                 .into_iter()
                 .chain(last_word)
                 .find(|(_, unit)| is_unit(unit) && is_lone(&unit.replace(" per ", "/")))
+                .map(|(name, unit)| (name, unit, ""))
         };
         match bracketed.or_else(trailing) {
-            Some((name, unit)) => Self { name: name.trim_end_matches(','), unit: Some(unit) },
-            None => Self { name: text, unit: None },
+            Some((name, unit, rest)) => Self { name: name.trim_end_matches(','), unit: Some(unit), rest },
+            None => Self::plain(text),
         }
     }
+}
+
+fn is_punctuation(character: char) -> bool {
+    character.is_whitespace() || "()[],;:.-–—".contains(character)
+}
+
+/// Cuts `, lower is better` off the end.
+fn without_direction(text: &str) -> &str {
+    if !mentions_better(text) {
+        return text;
+    }
+    let lower = text.trim_end_matches(is_punctuation).to_ascii_lowercase();
+    let lead = IS_BETTER.iter().find_map(|ending| lower.strip_suffix(ending));
+    let lead = lead.and_then(|lead| HIGHER.iter().chain(&LOWER).find_map(|word| lead.strip_suffix(word)));
+    let short = lead.map(|lead| text[..lead.len()].trim_end_matches(|c| is_punctuation(c) && !")]".contains(c)));
+    short.filter(|short| !short.is_empty()).unwrap_or(text)
+}
+
+/// Cheap enough to ask of every row.
+fn mentions_better(text: &str) -> bool {
+    text.as_bytes().windows(7).any(|word| word.eq_ignore_ascii_case(b" better"))
 }
 
 fn is_lone(word: &str) -> bool {
@@ -124,7 +167,7 @@ fn without_suffix(title: &str) -> &str {
 /// A title that says what was measured, and not under which condition.
 pub fn is_measure(name: &str) -> bool {
     let is_qualifier = |word: &str| is_centre(word) || is_one_of(word, "min|max|peak|total|cpu|user|sys|system|clock");
-    let words = || name.split([' ', '_', '-']);
+    let words = || name.split([' ', '_', '-', '(', ')', '[', ']']).filter(|word| !word.is_empty());
     name.is_empty()
         || (words().any(|word| is_one_of(word, MEASURES))
             && words().all(|word| is_one_of(word, MEASURES) || is_qualifier(word)))
@@ -146,11 +189,42 @@ pub fn is_centre(label: &str) -> bool {
 /// `Average`, `Mean of 5 runs`, `Total:`.
 pub fn is_aggregate(label: &str) -> bool {
     let label = label.split('(').next().unwrap_or(label).trim_end();
-    let label = label.split_once(" of ").map_or(label, |(first, _)| first);
+    let label = [" of ", " Of ", " OF "].iter().find_map(|of| label.split_once(of)).map_or(label, |(first, _)| first);
     is_centre(label) || is_one_of(label, SPREADS)
 }
 
-/// Among runs, `Min`, `Change` and `Average time` are worked out from the others too.
+/// `Average time` or `Total runtime (s)`: worked out from its neighbours, or else a measurement of its own.
+pub fn is_summary(label: &str) -> bool {
+    label.contains([' ', '_'])
+        && statistic_of(Title::parse(label).name)
+            .is_some_and(|(stem, statistic)| is_aggregate(statistic) && is_measure(stem))
+}
+
+/// Splits `off stddev`, `off (max)` and `Geometric mean time` into what is summed up, and how.
+pub fn statistic_of(name: &str) -> Option<(&str, &str)> {
+    const GAPS: [char; 2] = [' ', '_'];
+    let around = |(place, _): (usize, &str)| {
+        (name[..place].trim_matches(is_punctuation), name[place + 1..].trim_matches(is_punctuation))
+    };
+    // Two words come before one, so that `geometric mean` stays whole.
+    let nearest = |gaps: &mut dyn Iterator<Item = (usize, &str)>| {
+        let first = gaps.next().map(around);
+        [gaps.next().map(around), first].into_iter().flatten()
+    };
+    let leading = nearest(&mut name.match_indices(GAPS)).map(|(statistic, stem)| (stem, statistic));
+    let mut splits = nearest(&mut name.rmatch_indices(GAPS)).chain(leading);
+    splits.find(|(stem, statistic)| !stem.is_empty() && is_statistic(statistic))
+}
+
+pub fn is_statistic(word: &str) -> bool {
+    [CENTRES, SPREADS, EXTREMES, SCATTERS].iter().any(|words| is_one_of(word, words))
+}
+
+pub fn is_scatter(word: &str) -> bool {
+    is_one_of(word, SCATTERS)
+}
+
+/// Among runs, `Min` and `Change` are worked out from the others too.
 pub fn is_derived(label: &str) -> bool {
     let name = label.split(['(', '[']).next().unwrap_or(label).trim_end();
     is_aggregate(label) || is_one_of(name, EXTREMES) || is_comparison(label)
@@ -187,16 +261,21 @@ pub fn numbered(label: &str) -> Option<(&str, u32, &str)> {
 /// Reads `higher`, or finds `lower is better` in a title.
 pub fn direction(text: &str) -> Option<Better> {
     let text = text.to_lowercase();
-    let says = |words: [&str; 3]| words.iter().any(|word| text == *word || text.contains(&format!("{word} is better")));
-    match (says(["higher", "more", "bigger"]), says(["lower", "less", "smaller"])) {
+    let has = |word: &&str| text == *word || IS_BETTER.iter().any(|ending| text.contains(&format!("{word}{ending}")));
+    match (HIGHER.iter().any(has), LOWER.iter().any(has)) {
         (true, false) => Some(Better::Higher),
         (false, true) => Some(Better::Lower),
         _ => None,
     }
 }
 
+/// Whether a title or label says which way is better. `less` alone is only a name.
+pub fn states_direction(text: &str) -> bool {
+    mentions_better(text) && direction(text).is_some()
+}
+
 /// Ignores letter case, a plural, and a full stop or colon at the end.
-fn is_one_of(text: &str, words: &str) -> bool {
+pub fn is_one_of(text: &str, words: &str) -> bool {
     const LONGEST: usize = 24;
     if text.is_empty() || text.len() > LONGEST {
         return false;
