@@ -9,24 +9,43 @@ use super::{Format, Request};
 const RATE: &str = " requests per second";
 const COMMANDS: &str =
     "PING SET GET INCR LPUSH RPUSH LPOP RPOP SADD HSET HGET SPOP ZADD ZPOPMIN LRANGE MSET MGET XADD EVAL EVALSHA";
+const SUMMARY: &str = "throughput summary";
 const RULE: &str = "======";
 const FIRST_TITLES: [&str; 2] = ["test", "rps"];
 
 pub(super) const FORMAT: Format<str> = Format { recognises, read };
 
+/// Prose speaks of clients and requests per second too, so a line must have the tool's own shape.
 fn recognises(text: &str) -> bool {
-    let is_rate = |line: &str| {
-        let rate = line.split_once(RATE).and_then(|(head, tail)| Some((head.rsplit_once(": ")?.1, tail.trim())));
-        rate.is_some_and(|(rate, tail)| number(rate).is_some() && (tail.is_empty() || tail.starts_with(", p50=")))
+    let lines = || text.lines().map(str::trim).filter(|line| !line.is_empty());
+    let is_clients = |line: &str| line.strip_suffix(" parallel clients").and_then(number).is_some();
+    let is_plain = || text.contains(" requests completed in ") && lines().any(is_clients);
+    let is_quiet = |line: &str| {
+        rate_line(line).is_some_and(|(label, rate, tail)| {
+            let is_own = label == SUMMARY || is_command(label);
+            number(rate).is_some() && (tail.starts_with(", p50=") || (is_own && tail.is_empty()))
+        })
     };
+    // Before Redis 6.2, nothing else marks the figure for a command of the user's own.
+    let is_only_rates = || lines().all(|line| rate_line(line).is_some_and(|(label, ..)| !label.is_empty()));
     // Without a header, only the names tell this CSV from any other.
-    let is_row = |cells: Vec<&str>| {
-        let command = cells[0].split([' ', '_']).next().unwrap_or_default();
-        is_header(&cells) || (cells.len() == 2 && COMMANDS.split(' ').any(|known| known.eq_ignore_ascii_case(command)))
-    };
-    text.contains(" parallel clients")
-        || (text.contains(RATE) && text.lines().any(is_rate))
+    let is_row = |cells: Vec<&str>| is_header(&cells) || (cells.len() == 2 && is_command(cells[0]));
+    is_plain()
+        || (text.contains(RATE) && (lines().any(is_quiet) || is_only_rates()))
         || text.lines().take(20).find_map(|line| csv_cells(line.trim())).is_some_and(is_row)
+}
+
+fn is_command(label: &str) -> bool {
+    let command = label.split([' ', '_', ':']).next().unwrap_or_default();
+    COMMANDS.split(' ').any(|known| known.eq_ignore_ascii_case(command))
+}
+
+/// The label, the rate and what follows in `GET: 123.4 requests per second, p50=0.2 msec`. A sentence gives nothing.
+fn rate_line(line: &str) -> Option<(&str, &str, &str)> {
+    let (head, tail) = line.split_once(RATE)?;
+    let (label, rate) = head.rsplit_once(": ").unwrap_or(("", head));
+    let (rate, tail) = (rate.trim(), tail.trim());
+    (!rate.contains(' ') && (tail.is_empty() || tail.contains("p50="))).then_some((label, rate, tail))
 }
 
 fn read(text: &str, _: Request, collector: &mut Collector) -> Result<()> {
@@ -63,8 +82,8 @@ impl<'a> Scanner<'a> {
             if !name.trim_matches(['=', ' ']).is_empty() {
                 self.start(name.trim());
             }
-        } else if let Some((head, tail)) = line.split_once(RATE) {
-            self.throughput(head, tail)?;
+        } else if let Some((label, rate, tail)) = rate_line(line) {
+            self.throughput(label, rate, tail)?;
         } else if let Some(place) = line.find("Error from server").or(line.starts_with("Error: ").then_some(0)) {
             self.error = Some(&line[place..]);
         } else if let Some(cells) = csv_cells(line) {
@@ -82,9 +101,8 @@ impl<'a> Scanner<'a> {
         &mut self.reports[last]
     }
 
-    fn throughput(&mut self, head: &str, tail: &str) -> Result<()> {
-        let (label, rate) = head.rsplit_once(": ").unwrap_or(("", head));
-        let report = if matches!(label, "" | "throughput summary") {
+    fn throughput(&mut self, label: &str, rate: &str, tail: &str) -> Result<()> {
+        let report = if matches!(label, "" | SUMMARY) {
             match self.reports.last_mut().filter(|report| !report.is_finished()) {
                 Some(report) => report,
                 None => self.start("redis-benchmark"),
