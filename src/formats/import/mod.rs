@@ -4,6 +4,7 @@
 //! tell becomes an error that names the place and the flag that settles it.
 
 mod collector;
+mod copies;
 mod go_benchmark;
 mod google_benchmark;
 mod hyperfine;
@@ -92,7 +93,7 @@ pub fn read_all(paths: &[PathBuf], hints: &Hints) -> Result<Results> {
     let files = paths.iter().map(|path| read(path).with_context(|| path.display().to_string()));
     let mut files: Vec<Vec<Part>> = files.collect::<Result<_>>()?;
     naming::name_conditions(paths, &mut files);
-    let mut parts: Vec<Part> = files.into_iter().flatten().collect();
+    let mut parts = copies::merge(paths, files);
     settings::keep_apart(&mut parts);
     Ok(Results { runs: parts.into_iter().map(|part| part.run).collect() })
 }
@@ -126,6 +127,10 @@ fn read_text(text: &str, request: Request, collector: &mut Collector) -> Result<
     // One log may hold the output of several tools.
     let tools: Vec<_> = TEXT_FORMATS.iter().filter(|format| (format.recognises)(text)).collect();
     if !tools.is_empty() {
+        if let Some(line) = table::markdown_rule(text) {
+            let lead = "read the output of a tool, and ignored a table; to read that, give it a file of its own";
+            collector.note("table-skipped", lead, &format!("line {line}"));
+        }
         return tools.iter().try_for_each(|format| (format.read)(text, request, collector));
     }
     table::read_text(text, request, collector).map_err(|error| better_advice(text).map_or(error, anyhow::Error::msg))
