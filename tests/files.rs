@@ -145,6 +145,19 @@ fn phoronix_systems_are_conditions_and_their_hardware_is_checked() {
 }
 
 #[test]
+fn phoronix_means_over_all_tests_are_not_benchmarks() {
+    let result = |title: &str| {
+        format!(
+            "<Result><Title>{title}</Title><Scale>Seconds</Scale>\
+             <Data><Entry><Identifier>a</Identifier><Value>5</Value></Entry></Data></Result>"
+        )
+    };
+    let results = ["Build", "Geometric Mean Of All Test Results"].map(result).concat();
+    table_reads(&format!("<PhoronixTestSuite>{results}</PhoronixTestSuite>"), "", &["t | Build | time | s | 5"])
+        .complains("worked out from the rest");
+}
+
+#[test]
 fn s370_perf_gives_the_time_of_each_instruction() {
     tool_reads("s370.dat", &["s370 | T100 LR R,R | time | ns | 2", "s370 | D621 TS m (ones) | time | ns | 300.5"]);
 }
@@ -234,6 +247,191 @@ fn files_that_name_no_condition_are_named_apart() {
     let outcome = sandbox.spectax("show a/times.txt b/times.txt a/times.txt --format csv").exits(0);
     let names: Vec<String> = series(&outcome).iter().map(|line| line.split(" | ").next().unwrap().to_owned()).collect();
     assert_eq!(names, ["a/times", "b/times", "a/times#2"]);
+}
+
+#[test]
+fn text_after_a_unit_keeps_rows_and_columns_apart() {
+    let wanted = ["a | read (ms) cold | time | ms | 9", "a | read (ms, warm) | time | ms | 1"];
+    table_reads("test,a\nread (ms) cold,9\n\"read (ms, warm)\",1\n", "", &wanted);
+    let wanted = ["pti (ms) on | get | time | ms | 9", "pti (ms) off | get | time | ms | 1"];
+    table_reads("test,pti (ms) on,pti (ms) off\nget,9,1\n", "", &wanted);
+}
+
+#[test]
+fn a_setting_above_the_table_does_not_give_its_unit() {
+    let wanted = ["a | get | throughput | req/s | 9", "b | get | throughput | req/s | 8"];
+    for setting in ["Duration (s),30", "Duration (s): 30", "Timeout (s),none"] {
+        table_reads(&format!("Served (req/s)\n{setting}\ntest,a,b\nget,9,8\n"), "", &wanted);
+        show(&format!("{setting}\ntest,a,b\nget,9,8\n"), "").exits(2).complains("--unit");
+    }
+    table_reads("Unit,req/s\ntest,a,b\nget,9,8\n", "", &wanted);
+}
+
+#[test]
+fn names_that_look_like_units_stay_names() {
+    let names = ["mark", "alloc", "nano", "gc (mark)", "latency (min)", "latency (max)", "latency (cold)"];
+    let wanted = names.map(|name| format!("a | {name} | time | ms | 5"));
+    let rows = names.map(|name| format!("{name},5\n")).concat();
+    for (header, flags) in [("test,a (ms)", ""), ("ms,a", ""), ("test,a", "--unit ms")] {
+        table_reads(&format!("{header}\n{rows}"), flags, &wanted.each_ref().map(String::as_str)).complains("`mark`");
+    }
+    show("test,a\nmark,5\n", "").exits(2).complains("--unit");
+    table_reads(
+        "test,a\nbuild (min),5\ntps,7\n",
+        "",
+        &["a | build | time | min | 5", "a | tps | throughput | tps | 7"],
+    );
+    let wanted = ["t | get | latency (min) | ms | 1", "t | get | latency (max) | ms | 9"];
+    table_reads("test,latency (min),latency (max)\nget,1,9\n", "--unit ms", &wanted);
+}
+
+#[test]
+fn versions_are_labels_in_any_column() {
+    let wanted = ["4.14 | get | time | s | 10", "5.10 | get | time | s | 12"];
+    for title in ["kernel", "version", "Kernel version"] {
+        table_reads(&format!("test,{title},time (s)\nget,4.14,10\nget,5.10,12\n"), "", &wanted);
+    }
+    let wanted =
+        ["off | get | time | s | 1", "off | put | time | s | 3", "on | get | time | s | 2", "on | put | time | s | 4"];
+    table_reads("test,kernel,off,on\nget,4.14,1,2\nput,4.14,3,4\n", "--unit s", &wanted);
+    let wanted = ["kernel | get | time | s | 4.14", "dpdk | get | time | s | 2"];
+    table_reads("test,kernel,dpdk\nget,4.14,2\n", "--unit s", &wanted).complains("if it holds versions");
+    for table in ["test,user,kernel,time\nget,1.25,1.53,2.9\n", "test,kernel,total time\nget,0.53,1.9\n"] {
+        show(table, "--unit s").exits(0).prints(",kernel,get,time,");
+    }
+}
+
+#[test]
+fn a_first_condition_may_have_a_title_that_labels_have() {
+    for (first, second) in [("no", "yes"), ("no", "full"), ("Mitigations", "No mitigations")] {
+        let wanted = [format!("{first} | t | time | s | 12 10"), format!("{second} | t | time | s | 20 22")];
+        table_reads(&format!("{first},{second}\n12,20\n10,22\n"), "--unit s", &[&wanted[0], &wanted[1]]);
+    }
+    table_reads("no,a\n1,20\n2,22\n", "--unit s", &["a | t | time | s | 20 22"]);
+    table_reads("no,a\n1,20\n3,22\n", "--unit s", &["a | t | time | s | 20 22"]).complains("numbers of the runs");
+    table_reads("no (s),a (s)\n1,20\n", "", &["no | t | time | s | 1", "a | t | time | s | 20"]);
+}
+
+#[test]
+fn a_second_table_does_not_inherit_the_unit_of_the_first() {
+    let two = |heading: &str, titles: &str| {
+        format!(
+            "## Latency (ms)\n\n|test|1.0|2.0|\n|-|-|-|\n|get|1|2|\n\n## {heading}\n\n{titles}\n|-|-|-|\n|put|3|4|\n"
+        )
+    };
+    let same = "|test|1.0|2.0|";
+    show(&two("Throughput (req/s)", same), "").exits(2).complains("(line 7, column 1) gives another unit");
+    show(&two("Throughput", same), "").exits(2).complains("line 9 starts another table, with no unit");
+    show(&two("Uptime (ms), higher is better", same), "").exits(2).complains("another direction");
+    show(&two("More", "|req/s|1.0|2.0|"), "").exits(2).complains("line 9 starts another table, with other titles");
+    let wanted = [
+        "1.0 | get | time | ms | 1",
+        "1.0 | put | time | ms | 3",
+        "2.0 | get | time | ms | 2",
+        "2.0 | put | time | ms | 4",
+    ];
+    table_reads(&two("Writes (ms)", same), "", &wanted);
+    table_reads(&two("Writes", same), "--unit ms", &wanted);
+}
+
+#[test]
+fn a_direction_is_taken_from_any_label_or_title() {
+    let sandbox = Sandbox::new();
+    for table in [
+        "test;a;b\ncached (MB, higher is better);10;5\n",
+        "test;a (s);b (s)\nuptime (higher is better);10;5\n",
+        "test;a (MB), higher is better;b (MB)\nget;10;5\n",
+        "Uptime (s), higher is better\ntest;a;b\nget;10;5\n",
+        "condition;value (MB, higher is better)\na;10\nb;5\n",
+    ] {
+        sandbox.write("t.csv", table);
+        let row = &sandbox.spectax("compare t.csv --format json").exits(0).json()["rows"][0];
+        assert_eq!((&row["better"], &row["cost_pct"]), (&"higher".into(), &100.0.into()), "{table}");
+    }
+    show("Higher is better\ntest,a\nget (s),1\n", "").exits(0).complains("direction does not apply");
+}
+
+#[test]
+fn a_value_in_an_odd_unit_is_pointed_out() {
+    show("run,a\n1,5 req/s\n2,6 MB/s\n", "").exits(0).complains("`MB/s` beside `req/s`");
+}
+
+#[test]
+fn summaries_are_skipped_whatever_else_their_names_say() {
+    let wanted =
+        ["off | get | time | s | 1", "off | put | time | s | 3", "on | get | time | s | 2", "on | put | time | s | 4"];
+    for label in ["Average time", "Total time (s)", "Geometric Mean Of All Test Results"] {
+        table_reads(&format!("seconds,off,on\nget,1,2\nput,3,4\n{label},9,9\n"), "", &wanted).complains(label);
+    }
+    for title in ["Average time", "Total time", "off stddev", "off (s) stddev", "on_sd", "off (max)"] {
+        table_reads(&format!("seconds,off,{title},on\nget,1,9,2\nput,3,9,4\n"), "", &wanted).complains(title);
+    }
+    table_reads("seconds,a\n1,5\n2,7\nAverage time,6\n", "", &["a | t | time | s | 5 7"]);
+    // With nothing to sum up, they are the measurements.
+    table_reads("what,a\nTotal time (s),1\n", "", &["a | Total time | time | s | 1"]);
+    table_reads(
+        "test,Total time (s),memory (MB)\nget,1,2\n",
+        "",
+        &["t | get | Total time | s | 1", "t | get | memory | MB | 2"],
+    );
+    let wanted =
+        ["a | get | throughput | tps | 1", "a | set | throughput | tps | 2", "a | Average latency | time | ms | 3"];
+    table_reads("test,a\nget (tps),1\nset (tps),2\nAverage latency (ms),3\n", "", &wanted);
+}
+
+#[test]
+fn prose_is_not_the_output_of_redis_benchmark() {
+    let table = "\n\n|test|a (ms)|\n|-|-|\n|get|5|\n";
+    for prose in ["Peak load: 1200 requests per second", "We used 50 parallel clients", "50 parallel clients"] {
+        table_reads(&format!("{prose}{table}"), "", &["a | get | time | ms | 5"]);
+    }
+    let wanted = ["t | GET | throughput | req/s | 12.5"];
+    table_reads("We hoped for 20 requests per second.\nGET: 12.50 requests per second\n", "", &wanted);
+    table_reads(&format!("GET: 12.50 requests per second{table}"), "", &wanted).complains("ignored a table");
+}
+
+#[test]
+fn a_copy_of_a_file_is_not_more_evidence() {
+    let sandbox = Sandbox::new();
+    let rows = |files: &str| sandbox.spectax(&format!("compare {files} --format json")).exits(0).json()["rows"].take();
+    sandbox.spectax("run --replicates 3 --label old -o old.json -- true").exits(0);
+    sandbox.spectax("run --replicates 3 -o new.json -- true").exits(0);
+    sandbox.write("t.csv", "test,old (s),new (s)\nget,10,20\nget,11,22\n");
+    for name in ["old.json", "new.json", "t.csv"] {
+        sandbox.write(&format!("copy-{name}"), sandbox.read(name));
+    }
+    assert_eq!(rows("old.json copy-old.json new.json"), rows("old.json new.json"));
+    assert_eq!(rows("t.csv copy-t.csv"), rows("t.csv"));
+    sandbox.spectax("show old.json copy-old.json").exits(0).complains("hold the same run, which counts once");
+    sandbox.spectax("compare new.json copy-new.json").exits(0).complains("so they cannot differ");
+}
+
+#[test]
+fn the_gate_does_not_pass_what_failed_or_is_missing() {
+    let sandbox = Sandbox::new();
+    let gate = |table: &str| {
+        sandbox.write("t.csv", table);
+        sandbox.spectax("compare t.csv --unit s --fail-above 5%")
+    };
+    gate("test,old,new\nget,1,1\nput,1,N/A\n").exits(3).complains("no cost to judge for put under new");
+    gate("test,old,new,newer\nget,1,1,N/A\n").exits(3).complains("no values: `newer`");
+    gate("system,test,old,new\none,get,1,1\ntwo,get,1,N/A\n").exits(3).complains("no cost to judge for two");
+    gate("test,old,new\nget,1,1\nadded,N/A,1\nempty/raw,1,N/A\n").exits(0);
+
+    let report = "Running 1s test @ http://a/\n 1 threads and 1 connections\n 100 requests in 1s\n";
+    sandbox.write("old.txt", format!("{report}Requests/sec: 100\n"));
+    sandbox.write("new.txt", format!("{report} Non-2xx or 3xx responses: 100\nRequests/sec: 900\n"));
+    sandbox.spectax("compare old.txt new.txt --fail-above 5%").exits(3).complains("the results hold failures");
+    sandbox.spectax("compare old.txt new.txt").exits(0);
+}
+
+#[test]
+fn the_report_says_where_the_rest_is_and_what_to_do_about_zeros() {
+    let sandbox = Sandbox::new();
+    let rows: String = (0..14).map(|version| format!("v{version},{version}\nv{version},{version}\n")).collect();
+    sandbox.write("t.csv", format!("condition,value\n{rows}"));
+    let outcome = sandbox.spectax("compare t.csv --unit s").exits(0);
+    outcome.prints("with lower costs; --format csv lists all.").prints("A side that reads zero");
 }
 
 /// Returns the CSV.
