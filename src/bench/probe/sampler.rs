@@ -15,7 +15,7 @@ use crate::model::benchmark::Pin;
 use crate::model::results::{Better, Metric};
 use crate::sys::{affinity, own_binary};
 
-const SAMPLES_PER_START: f64 = 24.0;
+const SAMPLES_PER_START: f64 = 32.0;
 const MOST_REDOS: u32 = 3;
 const PATIENCE: Duration = Duration::from_secs(60);
 /// The 32-bit program counts rounds in 32 bits.
