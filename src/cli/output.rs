@@ -66,7 +66,7 @@ impl OutputArgs {
 
     pub fn deliver(&self, answer: &impl Answer) -> Result<()> {
         match self.format {
-            Format::Table => print(anstream::stdout(), &answer.document().to_terminal()),
+            Format::Table => print_styled(&answer.document().to_terminal()),
             Format::Markdown => print(std::io::stdout(), &answer.document().to_markdown()),
             Format::Json => print(std::io::stdout(), &answer.json()?),
             Format::Csv => print(std::io::stdout(), &answer.csv()?),
@@ -89,6 +89,15 @@ pub fn print(mut stream: impl Write, text: &str) -> Result<()> {
         // `spectax list | head` is no fault.
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write to standard output"),
+    }
+}
+
+/// Styles that are not wanted are stripped beforehand, or each piece between two would be a write of its own.
+fn print_styled(text: &str) -> Result<()> {
+    if anstream::AutoStream::choice(&std::io::stdout()) == anstream::ColorChoice::Never {
+        print(std::io::stdout(), &anstream::adapter::strip_str(text).to_string())
+    } else {
+        print(std::io::stdout(), text)
     }
 }
 

@@ -104,7 +104,7 @@ impl CpuInfo {
     pub fn has_flag(&self, flag: &str) -> bool {
         self.get("flags")
             .or(self.get("Features"))
-            .is_some_and(|flags| flags.split_whitespace().any(|word| word == flag))
+            .is_some_and(|flags| flags.contains(flag) && flags.split_ascii_whitespace().any(|word| word == flag))
     }
 
     /// As `uname -m` would give it. Only the kernel's version string tells POWER's byte order.
