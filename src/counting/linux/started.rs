@@ -110,8 +110,16 @@ fn observe(bench: &mut dyn Bench, main: Option<&Metric>) -> Result<(Usage, f64)>
         };
         Ok(())
     })?;
-    let elapsed_seconds = main.and_then(|main| timed_part(main, &reading)).filter(|part| *part <= elapsed);
-    Ok((Usage { elapsed_seconds: elapsed_seconds.unwrap_or(elapsed), ..usage }, reading.work))
+    let part = main.and_then(|main| timed_part(main, &reading)).filter(|part| *part <= elapsed);
+    Ok((within(Usage { elapsed_seconds: elapsed, ..usage }, part.unwrap_or(elapsed)), reading.work))
+}
+
+/// Leaves out the CPU time that cannot have fitted into `seconds`, and so went on starting up.
+fn within(usage: Usage, seconds: f64) -> Usage {
+    let busy_cpus = (usage.cpu_seconds() / usage.elapsed_seconds).max(1.0);
+    let share = (seconds * busy_cpus / usage.cpu_seconds()).min(1.0);
+    let [user_seconds, system_seconds] = [usage.user_seconds, usage.system_seconds].map(|time| time * share);
+    Usage { elapsed_seconds: seconds, user_seconds, system_seconds, ..usage }
 }
 
 /// The seconds that the main metric covers, without the starting up and checking around them.
@@ -185,4 +193,16 @@ fn crowding(usage: &Usage, cpus: usize) -> Option<Warning> {
         let cause = format!("the machine is busy (load {load:.1} on {cpus} CPUs)");
         Warning::new("busy", format!("{cause}, and any time spent waiting for a CPU makes the estimate too low"))
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_cpu_time_that_fits_into_the_timed_part_is_kept() {
+        let kept =
+            |user_seconds| within(Usage { elapsed_seconds: 4.0, user_seconds, ..Usage::default() }, 2.0).cpu_seconds();
+        assert_eq!([0.0, 1.0, 3.0, 8.0].map(kept), [0.0, 1.0, 2.0, 4.0]);
+    }
 }
