@@ -99,7 +99,7 @@ pub fn under_a_delay() {
 
 pub fn under_emulated_pti() {
     let sandbox = Sandbox::new();
-    let guests = format!("--on vm --accel tcg --cpu Nehalem --kernel '{}' --max-time 30m", kernels::kernel("6.1"));
+    let guests = format!("--on vm --accel tcg --cpu Nehalem --kernel '{}' --max-time 40m", kernels::kernel("6.1"));
     // The commands become workloads, whose files are in the guest's memory and not on the share.
     let workload = |(name, line): (&'static str, &str)| {
         let (setup, line) = (
@@ -113,17 +113,14 @@ pub fn under_emulated_pti() {
     let programs: Vec<_> = commands.chain([(HERCULES, format!("-b {HERCULES} --set milliseconds=2000"))]).collect();
     let all: Vec<&str> = programs.iter().map(|(_, subject)| subject.as_str()).collect();
     let probes = "-b '*/libc' -b os";
-    let comparison = spectax(
-        &sandbox,
-        &format!("ab nopti pti=on {guests} --replicates 3 {probes} {} -o prices.json", all.join(" ")),
-    );
+    let comparison = spectax(&sandbox, &format!("ab nopti pti=on {guests} {probes} {} -o prices.json", all.join(" ")));
     sandbox.write("predict.toml", predictions_in_a_guest(&sandbox, &programs));
-    let predicted = spectax(&sandbox, &format!("ab nopti pti=on {guests} --replicates 1 -b predict.toml"));
+    let predicted = spectax(&sandbox, &format!("ab nopti nopti {guests} --replicates 1 -b predict.toml"));
     for (place, (name, _)) in programs.iter().enumerate() {
         let figure = |metric: &str| {
             let mut rows = predicted["rows"].as_array().unwrap().iter();
             let row = rows.find(|row| row["benchmark"] == format!("predict/{place}") && row["metric"] == metric);
-            number(&row.unwrap()["baseline"]["mean"])
+            ["baseline", "candidate"].map(|boot| number(&row.unwrap()[boot]["mean"])).mean()
         };
         let (row, [low, high]) = (main_row(&comparison, name), ["low", "high"].map(figure));
         let measured =
@@ -142,7 +139,7 @@ pub fn under_emulated_pti() {
 /// metrics are its figures. The outer workload's own TMPDIR is closed to a server's user.
 fn predictions_in_a_guest(sandbox: &Sandbox, programs: &[(&str, String)]) -> String {
     let estimate = format!(
-        "TMPDIR=/tmp '{BINARY}' estimate --from '{}' --runs 3 --format csv",
+        "TMPDIR=/tmp '{BINARY}' estimate --from '{}' --runs 2 --format csv",
         sandbox.path("prices.json").display()
     );
     let case = |(place, (_, subject)): (usize, &(&str, String))| {

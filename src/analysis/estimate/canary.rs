@@ -129,11 +129,14 @@ impl Probes<'_> {
             let seen = self.seen(probe)?;
             let work = seen.time - calls * call_time;
             // Where the work is a sliver of the call, the quotient is mostly noise.
-            (work > seen.time / 2.0).then(|| beyond_noise(seen.extra + call * -calls).best / work)
+            (work > seen.time / 2.0).then(|| beyond_noise(seen.extra + call * -calls) * work.recip())
         };
-        let shares: Vec<f64> = WORKING_CALLS.into_iter().filter_map(share).collect();
+        let shares: Vec<Span> = WORKING_CALLS.into_iter().filter_map(share).collect();
+        let each = |end: fn(&Span) -> f64| shares.iter().map(end).collect::<Vec<f64>>();
+        let [best, high] =
+            [each(|share| share.best), each(|share| share.high)].map(|ends| median(&ends).unwrap_or_default());
         // Copying data, which is much of some programs' kernel time, is not slowed at all.
-        Span::covering(median(&shares).unwrap_or_default(), shares.into_iter().chain([0.0]))
+        Span::covering(best, each(|share| share.best).into_iter().chain([0.0, high]))
     }
 
     fn refills(&self) -> Option<Refills> {
@@ -227,5 +230,5 @@ fn beyond_noise(extra: Span) -> Span {
 
 fn in_a_program(price: Span) -> Span {
     let slack = price.best.abs() * OUTSIDE_A_LOOP;
-    Span { low: price.low - slack, high: price.high + slack, ..price }
+    price.plus_independent(Span::covering(0.0, [-slack, slack]))
 }

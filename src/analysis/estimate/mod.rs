@@ -115,6 +115,12 @@ pub fn estimate(subject: &str, counts: &Counts, pricing: &Pricing) -> Estimate {
         }
     };
     let items: Vec<Item> = charges.iter().map(item).collect();
+    let likely = match pricing.source {
+        Source::Today => cost,
+        Source::Experiment { .. } => {
+            cost.map(|_| tariff::likely_total(&charges).map(|bill| percent(bill, counts, pricing)))
+        }
+    };
     let calls = call_costs(counts, &tariff);
     let is_worth_cutting = cost.is_some_and(|cost| cost.best.abs() >= NEGLIGIBLE_PCT);
     let idle = "it used no CPU time while it was watched, so there is nothing to price: watch it under load";
@@ -125,7 +131,7 @@ pub fn estimate(subject: &str, counts: &Counts, pricing: &Pricing) -> Estimate {
         prices: pricing.source.clone(),
         counts: figures(counts),
         cost_pct: cost.map(|cost| cost.best),
-        cost_range_pct: cost.map(|cost| [cost.low, cost.high]),
+        cost_range_pct: likely.map(|cost| [cost.low, cost.high]),
         tips: if is_worth_cutting { tips::tips(&items, &calls, counts.usage.transfers) } else { Vec::new() },
         items,
         calls,

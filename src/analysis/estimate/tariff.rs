@@ -20,6 +20,14 @@ impl Span {
         others.into_iter().fold(Self { low: best, best, high: best }, widen)
     }
 
+    /// The sum of guesses that err independently, and so are hardly all at their worst at once.
+    pub fn plus_independent(self, other: Self) -> Self {
+        let best = self.best + other.best;
+        let below = (self.best - self.low).hypot(other.best - other.low);
+        let above = (self.high - self.best).hypot(other.high - other.best);
+        Self { low: best - below, best, high: best + above }
+    }
+
     /// For a function that only rises or only falls.
     pub fn map(self, function: impl Fn(f64) -> f64) -> Self {
         Self::covering(function(self.best), [function(self.low), function(self.high)])
@@ -90,6 +98,13 @@ pub struct Charge {
     pub what: &'static str,
     pub count: Option<f64>,
     pub nanoseconds: Span,
+}
+
+/// The prices of kernel entries come from the same boots and err together. The other parts rest on guesses of their own.
+pub fn likely_total(charges: &[Charge]) -> Span {
+    let (counted, guessed): (Vec<&Charge>, Vec<&Charge>) = charges.iter().partition(|charge| charge.count.is_some());
+    let entries = counted.iter().fold(Span::default(), |sum, charge| sum + charge.nanoseconds);
+    guessed.iter().fold(entries, |sum, charge| sum.plus_independent(charge.nanoseconds))
 }
 
 impl Tariff {

@@ -97,6 +97,17 @@ fn tlb_refills_widen_the_range_as_far_as_the_working_set_allows() {
 }
 
 #[test]
+fn independent_guesses_do_not_all_err_at_once() {
+    let charge = |count, error: f64| tariff::Charge {
+        what: "",
+        count,
+        nanoseconds: Span::covering(10.0, [10.0 - error, 10.0 + error]),
+    };
+    let total = tariff::likely_total(&[charge(Some(1.0), 1.0), charge(Some(1.0), 2.0), charge(None, 4.0)]);
+    assert_eq!(total, Span { low: 25.0, best: 30.0, high: 35.0 });
+}
+
+#[test]
 fn prices_from_another_cpu_or_too_few_probes_are_flagged() {
     let codes = |here: &Host| -> Vec<String> {
         predict(&[PLAIN], &reader(1.0), here).warnings.into_iter().map(|warning| warning.code).collect()
