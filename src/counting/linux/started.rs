@@ -81,7 +81,7 @@ fn time(benchmark: &Benchmark, setting: &Setting, is_enough: impl Fn(usize) -> b
     while samples.is_empty() || !is_enough(samples.len()) {
         prepare(benchmark, setting)?;
         bench.start(&cpus)?;
-        samples.push(observe(bench.as_mut(), warmed.metrics.first())?);
+        samples.push(observe(bench.as_mut(), warmed.metrics.first(), cpus.len())?);
         bench.stop()?;
     }
     // The first run fills the caches. Where there is time for no other, that hardly matters.
@@ -89,12 +89,12 @@ fn time(benchmark: &Benchmark, setting: &Setting, is_enough: impl Fn(usize) -> b
     let share = 1.0 / samples.len() as f64;
     let mean = samples.iter().fold(Usage::default(), |sum, (usage, _)| sum.plus(share, usage));
     let elapsed: Vec<f64> = samples.iter().map(|(usage, _)| usage.elapsed_seconds).collect();
-    let usage = Usage { elapsed_seconds: median(&elapsed).unwrap_or_default(), ..mean };
+    let usage = within(mean, median(&elapsed).unwrap_or_default(), cpus.len());
     Ok(Timed { usage, work: samples.iter().map(|(_, work)| share * work).sum(), cpus })
 }
 
 /// One sample's usage and units of work. A server's load generator is left out.
-fn observe(bench: &mut dyn Bench, main: Option<&Metric>) -> Result<(Usage, f64)> {
+fn observe(bench: &mut dyn Bench, main: Option<&Metric>, cpus: usize) -> Result<(Usage, f64)> {
     let servers = bench.processes();
     let family =
         || -> Vec<u32> { servers.iter().flat_map(|id| tree::descendants(*id)).chain(servers.clone()).collect() };
@@ -111,12 +111,12 @@ fn observe(bench: &mut dyn Bench, main: Option<&Metric>) -> Result<(Usage, f64)>
         Ok(())
     })?;
     let part = main.and_then(|main| timed_part(main, &reading)).filter(|part| *part <= elapsed);
-    Ok((within(Usage { elapsed_seconds: elapsed, ..usage }, part.unwrap_or(elapsed)), reading.work))
+    Ok((within(Usage { elapsed_seconds: elapsed, ..usage }, part.unwrap_or(elapsed), cpus), reading.work))
 }
 
-/// Leaves out the CPU time that cannot have fitted into `seconds`, and so went on starting up.
-fn within(usage: Usage, seconds: f64) -> Usage {
-    let busy_cpus = (usage.cpu_seconds() / usage.elapsed_seconds).max(1.0);
+/// Leaves out the CPU time that cannot have fitted into `seconds`, and so went on starting up or on a stray slow run.
+fn within(usage: Usage, seconds: f64, cpus: usize) -> Usage {
+    let busy_cpus = (usage.cpu_seconds() / usage.elapsed_seconds).min(cpus as f64).max(1.0);
     let share = (seconds * busy_cpus / usage.cpu_seconds()).min(1.0);
     let [user_seconds, system_seconds] = [usage.user_seconds, usage.system_seconds].map(|time| time * share);
     Usage { elapsed_seconds: seconds, user_seconds, system_seconds, ..usage }
@@ -202,7 +202,7 @@ mod tests {
     #[test]
     fn only_cpu_time_that_fits_into_the_timed_part_is_kept() {
         let kept =
-            |user_seconds| within(Usage { elapsed_seconds: 4.0, user_seconds, ..Usage::default() }, 2.0).cpu_seconds();
-        assert_eq!([0.0, 1.0, 3.0, 8.0].map(kept), [0.0, 1.0, 2.0, 4.0]);
+            |user_seconds| within(Usage { elapsed_seconds: 4.0, user_seconds, ..Usage::default() }, 2.0, 2).cpu_seconds();
+        assert_eq!([0.0, 1.0, 3.0, 6.0, 9.0].map(kept), [0.0, 1.0, 2.0, 3.0, 4.0]);
     }
 }
