@@ -32,7 +32,12 @@ struct Header {
 }
 
 pub fn parse(bytes: &[u8]) -> Result<Results> {
-    let header: Header = serde_json::from_slice(bytes).map_err(damaged)?;
+    let stored = serde_json::from_slice::<Stored>(bytes);
+    let header = match &stored {
+        Ok(stored) => Header { format: stored.format.clone(), version: stored.version },
+        // Another format or a newer version explains the fault best.
+        Err(_) => serde_json::from_slice(bytes).map_err(damaged)?,
+    };
     if header.format != FORMAT {
         bail!("this is not a spectax results file");
     }
@@ -42,8 +47,7 @@ pub fn parse(bytes: &[u8]) -> Result<Results> {
             header.version
         );
     }
-    let stored: Stored = serde_json::from_slice(bytes).map_err(damaged)?;
-    Ok(Results { runs: stored.runs.into_owned() })
+    Ok(Results { runs: stored.map_err(damaged)?.runs.into_owned() })
 }
 
 pub fn write(path: &Path, results: &Results, if_exists: IfExists) -> Result<()> {
