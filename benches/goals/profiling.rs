@@ -14,7 +14,7 @@ use crate::{mean_and_interval, number, report};
 /// nginx drifts by far more than 1% within seconds, so sampling goes on and off much faster.
 const WINDOW: Duration = Duration::from_millis(40);
 const TIME_TO_SETTLE: Duration = Duration::from_millis(10);
-const SECONDS_OF_LOAD: u64 = 100;
+const SECONDS_OF_LOAD: u64 = 300;
 
 const NGINX: &str = "
 pid nginx.pid;
@@ -32,8 +32,12 @@ http {
   server { listen 127.0.0.1:PORT; root .; }
 }";
 
-/// The profiled command. Its first run leaves nginx behind, and every run lasts until it is let go.
-const TURN: &str = "test -e nginx.pid || taskset -c CPU nginx -p ./ -c nginx.conf -e stderr; read -r _ < gate || :";
+/// The profiled command. Its first run leaves nginx behind. Only the worker that started that run
+/// samples nginx, and its runs last until they are let go.
+const TURN: &str = "
+test -e worker || { echo $PPID > worker; taskset -c CPU nginx -p ./ -c nginx.conf -e stderr; }
+read -r worker < worker
+test $PPID != $worker || read -r _ < gate || :";
 
 pub fn measure() {
     let sandbox = Sandbox::new();
@@ -41,7 +45,7 @@ pub fn measure() {
     filter_on_top(&sandbox, "nginx", "--replicates 6 -b nginx");
     let (text, [_, most]) = mean_and_interval(&slowdowns("", SECONDS_OF_LOAD));
     report("slowdown of nginx while it is sampled at the default rate", "under 1%", &text, most < 1.0);
-    let (text, [least, _]) = mean_and_interval(&slowdowns("--rate 8000", SECONDS_OF_LOAD / 5));
+    let (text, [least, _]) = mean_and_interval(&slowdowns("--rate 8000", SECONDS_OF_LOAD / 15));
     report("the same at 8,000 Hz, to show that this method sees one", "over 1%", &text, least > 1.0);
 }
 
@@ -70,7 +74,13 @@ fn slowdowns(flags: &str, seconds: u64) -> Vec<f64> {
     sandbox.write("turn.sh", TURN.replace("CPU", &last_cpu().to_string()));
     assert!(sandbox.program("mkfifo").arg("gate").status().unwrap().success());
     let start = |program: &str, line: &str| {
-        sandbox.program(program).args(line.split_whitespace()).stdout(Stdio::null()).spawn().unwrap()
+        sandbox
+            .program(program)
+            .args(line.split_whitespace())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap()
     };
     let profile = "profile default default --replicates 1000000 --max-time 10m";
     let mut spectax = start(crate::common::BINARY, &format!("{profile} {flags} -- sh turn.sh"));
