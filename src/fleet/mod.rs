@@ -19,6 +19,7 @@ use self::event::{Event, Meaning};
 pub use self::job::{Job, Kind};
 use self::rollout::Rollout;
 use self::store::Store;
+use crate::analysis::replicates;
 use crate::experiment::store::state_folder;
 use crate::formats::results_file;
 use crate::model::results::{Run, is_control};
@@ -35,6 +36,8 @@ pub struct Options {
     pub fresh: bool,
     /// How long a host may be silent.
     pub patience: Option<Duration>,
+    /// Whether every sample is wanted. A report needs only the replicates, in a fraction of the memory.
+    pub keeps_samples: bool,
 }
 
 impl Options {
@@ -115,8 +118,8 @@ pub fn gather(job: &Job, options: &Options, mut tell: impl FnMut(Progress)) -> R
     rollout.iter().try_for_each(|rollout| rollout.check_no_other_job(&hosts, options.fresh))?;
     // An inspection is about now, and costs nothing to repeat.
     let store = Store::open(job, options, options.fresh || job.kind == Kind::Inspection)?;
-    let kept = |host: &String| Some((host.clone(), Member::kept(host, job.kind, &store)?));
-    let mut members: HashMap<String, Member> = hosts.iter().filter_map(kept).collect();
+    let mut members: HashMap<String, Member> =
+        kept_members(&hosts, job, &store, options).into_iter().map(|member| (member.system.clone(), member)).collect();
     let done: Vec<&String> = hosts.iter().filter(|host| members.contains_key(*host)).collect();
     // A call may have been killed between keeping an answer and noting the end.
     rollout.iter().for_each(|rollout| done.iter().for_each(|host| rollout.end(host)));
@@ -128,7 +131,7 @@ pub fn gather(job: &Job, options: &Options, mut tell: impl FnMut(Progress)) -> R
         let history = History { id: &store.campaign.id, done, begun };
         last_words = ansible::play(job, &history, options, |event| {
             if let Some(member) = hear(&event, job, &store, rollout.as_ref(), &mut tell)? {
-                members.insert(event.host, member);
+                members.insert(event.host, member.trimmed(options));
             }
             Ok(())
         })?;
@@ -152,7 +155,23 @@ pub fn kept_runs(job: &Job, options: &Options) -> Result<Vec<Run>> {
         return Ok(Vec::new());
     }
     let (hosts, store) = (ansible::hosts(options)?, Store::open(job, options, false)?);
-    Ok(hosts.iter().filter_map(|host| Member::kept(host, job.kind, &store)).flat_map(|member| member.runs).collect())
+    Ok(kept_members(&hosts, job, &store, options).into_iter().flat_map(|member| member.runs).collect())
+}
+
+/// Reading a large fleet's answers is most of the time that its report takes, so every CPU helps.
+fn kept_members(hosts: &[String], job: &Job, store: &Store, options: &Options) -> Vec<Member> {
+    let kept = |host: &String| Some(Member::answered(host, job.kind, &store.load(host)?).ok()?.trimmed(options));
+    let share = hosts.len().div_ceil(std::thread::available_parallelism().map_or(1, usize::from)).max(1);
+    std::thread::scope(|threads| {
+        let readers: Vec<_> = hosts
+            .chunks(share)
+            .map(|hosts| threads.spawn(|| hosts.iter().filter_map(kept).collect::<Vec<_>>()))
+            .collect();
+        readers
+            .into_iter()
+            .flat_map(|reader| reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
 }
 
 /// Returns the host, if this is the last that will be heard of it.
@@ -197,10 +216,6 @@ fn hear(
 }
 
 impl Member {
-    fn kept(host: &str, kind: Kind, store: &Store) -> Option<Self> {
-        Self::answered(host, kind, &store.load(host)?).ok()
-    }
-
     fn answered(host: &str, kind: Kind, bytes: &[u8]) -> Result<Self> {
         let outcome = Outcome { state: State::Done, message: None };
         let mut member = Self { system: host.to_owned(), outcome, answer: None, runs: Vec::new() };
@@ -223,6 +238,13 @@ impl Member {
         let failures = member.runs.iter_mut().flat_map(|run| &mut run.failures);
         failures.for_each(|failure| failure.message = format!("on {host}: {}", failure.message));
         Ok(member)
+    }
+
+    fn trimmed(mut self, options: &Options) -> Self {
+        if !options.keeps_samples {
+            self.runs.iter_mut().flat_map(|run| &mut run.series).for_each(replicates::condense);
+        }
+        self
     }
 
     fn without_answer(host: &str, state: State, message: String) -> Self {

@@ -111,6 +111,7 @@ impl Args {
             as_root: self.as_root,
             fresh: self.fresh,
             patience: self.patience,
+            keeps_samples: self.file.is_some() || matches!(self.output.format, output::Format::Csv),
         }
     }
 
