@@ -142,8 +142,8 @@ fn results_hold_no_environment() {
     let ran = sandbox
         .command(&["run", "--replicates", "1", "-o", "run.json", "--", "sh", "-c", "test -n \"$TOKEN\""])
         .env("TOKEN", "hunter2")
-        .status();
-    assert!(ran.unwrap().success() && !sandbox.read("run.json").contains("hunter2"));
+        .output();
+    assert!(ran.unwrap().status.success() && !sandbox.read("run.json").contains("hunter2"));
 }
 
 #[test]

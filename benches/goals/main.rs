@@ -19,12 +19,13 @@ mod workloads;
 use statrs::distribution::{ContinuousCDF, StudentsT};
 use statrs::statistics::Statistics;
 
-const SECTIONS: [(&str, fn()); 10] = [
+const SECTIONS: [(&str, fn()); 11] = [
     ("probes", probes::measure),
     ("precision", precision::measure),
     ("trials", precision::measure_trials),
     ("guests", guests::measure),
     ("workloads", workloads::measure),
+    ("opt-ins", workloads::opt_ins),
     ("files", files::measure),
     ("estimates", estimates::under_a_delay),
     ("estimates-in-guests", estimates::under_emulated_pti),

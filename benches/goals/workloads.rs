@@ -17,7 +17,10 @@ pub fn measure() {
     let rounds = rows(&answer, "series").filter_map(|series| series["n"].as_u64()).min().unwrap();
     let measured = format!("{seconds:.0} s, {rounds} rounds");
     report("`run -b apps`", "5 minutes, 5 rounds", &measured, seconds <= 300.0 && rounds >= 5);
+}
 
+pub fn opt_ins() {
+    let sandbox = Sandbox::new();
     let (usable, refused): (Vec<_>, Vec<_>) = OPT_IN
         .map(|condition| (condition, sandbox.spectax(&format!("ab default {condition} -b empty --replicates 2"))))
         .into_iter()
@@ -33,7 +36,7 @@ pub fn measure() {
 }
 
 fn cost_table(sandbox: &Sandbox, conditions: &str) {
-    let command = format!("ab default {conditions} -b apps --replicates 10 --format markdown");
+    let command = format!("ab default {conditions} -b apps --replicates 6 --format markdown");
     println!("\n`spectax {command}`\n\n{}", sandbox.spectax(&command).exits(0).stdout);
 }
 

@@ -167,7 +167,7 @@ impl Table {
 
     fn to_terminal(&self) -> String {
         let widths = self.fitted_widths();
-        let fit = |text: &Text, width: &usize| text.tone.paint(&wrap(&text.text, *width));
+        let fit = |text: &Text, width: &usize| text.tone.paint(&wrap_cell(&text.text, *width));
         let mut builder = Builder::new();
         if self.has_header() {
             builder.push_record(
@@ -220,6 +220,14 @@ pub fn wrap(text: &str, width: usize) -> String {
     textwrap::fill(&printable(text), options)
 }
 
+/// A long name breaks after its slash, since `getpid/libc` above `32` would read as another benchmark.
+fn wrap_cell(text: &str, width: usize) -> String {
+    match text.rfind('/').filter(|_| text.width() > width && !text.contains(' ')) {
+        Some(slash) => format!("{}\n{}", wrap(&text[..=slash], width), wrap(&text[slash + 1..], width)),
+        None => wrap(text, width),
+    }
+}
+
 fn lines<T>(items: &[T], line: impl Fn(&T) -> String) -> String {
     items.iter().map(line).collect::<Vec<_>>().join("\n")
 }
@@ -241,6 +249,11 @@ mod tests {
         assert!(page.lines().all(|line| line.width() <= WIDTH), "{page}");
         assert_eq!(page.matches('x').count(), 300);
         assert!(page.contains("1,234 ns") && page.contains(r"\u{1b}[2J"));
+    }
+
+    #[test]
+    fn a_long_name_breaks_after_its_slash() {
+        assert_eq!([12, 13].map(|width| wrap_cell("getpid/libc32", width)), ["getpid/\nlibc32", "getpid/libc32"]);
     }
 
     #[test]

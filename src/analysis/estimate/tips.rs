@@ -28,6 +28,9 @@ const REMEDIES: [(&str, &str); 9] = [
     ("mmap munmap brk madvise mprotect", "let the allocator keep its memory (M_TRIM_THRESHOLD, M_MMAP_THRESHOLD)"),
 ];
 
+/// Any program makes up to this many calls of a kind just to start.
+const CALLS_TO_START_UP: u64 = 100;
+
 /// `calls` come dearest first.
 pub fn tips(items: &[Item], calls: &[CallCost], transfers: Option<Transfers>) -> Vec<String> {
     let total: f64 = items.iter().filter_map(|item| item.cost_pct).map(f64::abs).sum();
@@ -36,7 +39,8 @@ pub fn tips(items: &[Item], calls: &[CallCost], transfers: Option<Transfers>) ->
     for (names, remedy) in REMEDIES {
         let matching = || calls.iter().filter(|call| names.split(' ').any(|name| name == call.name));
         let share: f64 = matching().map(|call| call.share_pct).sum();
-        if share > 0.0 && share >= WORTH_A_TIP * of_calls {
+        let count: u64 = matching().map(|call| call.count).sum();
+        if count > CALLS_TO_START_UP && share >= WORTH_A_TIP * of_calls {
             let names: Vec<&str> = matching()
                 .filter(|call| call.share_pct >= share / 20.0)
                 .take(3)

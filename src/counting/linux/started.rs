@@ -201,8 +201,9 @@ mod tests {
 
     #[test]
     fn only_cpu_time_that_fits_into_the_timed_part_is_kept() {
-        let kept =
-            |user_seconds| within(Usage { elapsed_seconds: 4.0, user_seconds, ..Usage::default() }, 2.0, 2).cpu_seconds();
+        let kept = |user_seconds| {
+            within(Usage { elapsed_seconds: 4.0, user_seconds, ..Usage::default() }, 2.0, 2).cpu_seconds()
+        };
         assert_eq!([0.0, 1.0, 3.0, 6.0, 9.0].map(kept), [0.0, 1.0, 2.0, 3.0, 4.0]);
     }
 }
