@@ -32,8 +32,8 @@ http {
   server { listen 127.0.0.1:PORT; root .; }
 }";
 
-/// The profiled command. Its first run leaves nginx behind. Only the worker that started that run
-/// samples nginx, and its runs last until they are let go.
+/// The profiled command. Its first run leaves nginx behind. The worker that started that run
+/// is sure to sample nginx, and its runs last until they are let go.
 const TURN: &str = "
 test -e worker || { echo $PPID > worker; taskset -c CPU nginx -p ./ -c nginx.conf -e stderr; }
 read -r worker < worker

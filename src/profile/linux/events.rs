@@ -106,6 +106,8 @@ impl Method {
         }
         // Some PMUs refuse any exclusion, and the hypervisor's time is part of the cost.
         builder.exclude_kernel(!self.kernel).exclude_hv(!self.kernel).sample_frequency(hertz.into());
+        // Newer kernels refuse an ordinary user the kernel's stacks, even where no sample can have one.
+        builder.exclude_callchain_kernel(!self.kernel);
         builder.sample(SampleFlag::TID | SampleFlag::TIME | SampleFlag::PERIOD | SampleFlag::CALLCHAIN);
         // These records name the code of a process that is gone by the time its samples are read.
         builder.mmap(true).comm(true).task(true).sample_id_all(true);
