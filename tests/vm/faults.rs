@@ -45,17 +45,31 @@ fn a_killed_guest_leaves_the_finished_replicates() {
 
 #[test]
 #[ignore = "needs QEMU and kernels; scripts/test runs it"]
+fn a_boot_that_crashes_once_is_tried_again() {
+    let sandbox = Sandbox::new();
+    let spectax = Started::new(&mut ab(&sandbox, &kernel("cloud"), &format!("{PROBE} --replicates 1")));
+    let qemus = spectax.await_qemus(1);
+    send(qemus[0], Signal::ABORT);
+    spectax.ends_within(SLOW_BOOT, &qemus).exits(0).complains("was booted again").complains("SIGABRT");
+}
+
+#[test]
+#[ignore = "needs QEMU and kernels; scripts/test runs it"]
 fn a_long_command_is_no_hang_but_a_frozen_guest_is() {
     let sandbox = Sandbox::new();
     let spectax = Started::new(&mut ab(&sandbox, &kernel("6.12"), "default default -- sleep 900"));
-    let qemus = spectax.await_qemus(2);
+    spectax.await_qemus(2);
     // A guest's CPU is pinned once it has booted, unless there is only one to choose from.
     let is_pinned = |thread: fs::DirEntry| {
         let status = fs::read_to_string(thread.path().join("status")).unwrap_or_default();
         status.lines().any(|line| line.starts_with("Cpus_allowed_list") && !line.contains(['-', ',']))
     };
-    let has_booted = |qemu: &u32| fs::read_dir(format!("/proc/{qemu}/task")).unwrap().flatten().any(is_pinned);
-    eventually("the guests have booted", SLOW_BOOT, || qemus.iter().all(has_booted));
+    let has_booted =
+        |qemu: &u32| fs::read_dir(format!("/proc/{qemu}/task")).into_iter().flatten().flatten().any(is_pinned);
+    let booted = || spectax.qemus().into_iter().filter(has_booted).collect::<Vec<u32>>();
+    eventually("the guests have booted", SLOW_BOOT, || booted().len() == 2 || !is_running(spectax.id()));
+    let qemus = booted();
+    assert!(qemus.len() == 2, "{}", spectax.ends_within(SLOW_BOOT, &qemus).stderr);
     std::thread::sleep(Duration::from_secs(35));
     assert!(qemus.iter().all(|qemu| is_running(*qemu)), "a quiet guest was given up");
 

@@ -47,6 +47,10 @@ impl Guest {
         &self.kernel
     }
 
+    pub fn has_crashed(&mut self) -> bool {
+        self.qemu.has_crashed()
+    }
+
     /// Waits until the worker answers, and leaves the guest paused.
     pub fn finish_booting(
         &mut self,

@@ -93,8 +93,9 @@ impl Rig for VmRig {
     }
 
     fn survey(&mut self, deadline: Option<Instant>) -> Result<Host, Fault> {
-        let mut guest = self.start(&Condition::unchanged(DEFAULT))?;
-        Ok(self.finish_booting(&mut guest, deadline)?.state)
+        let default = Condition::unchanged(DEFAULT);
+        let mut guest = self.start(&default)?;
+        Ok(self.finish_booting(&default, &mut guest, deadline)?.0.state)
     }
 
     fn enter(&mut self, visit: Visit) -> Result<Vec<Box<dyn Session>>, NotEntered> {
@@ -137,19 +138,37 @@ impl VmRig {
         Guest::new(qemu, ports, kernel.clone())
     }
 
-    fn finish_booting(&self, guest: &mut Guest, deadline: Option<Instant>) -> Result<Booted, Fault> {
-        guest.finish_booting(&surroundings::manifest(self.share.clone())?, self.profile_hz, deadline)
+    /// A boot that crashes gets a second try and a warning, so that one stray crash does not cost the experiment.
+    fn finish_booting(
+        &mut self,
+        condition: &Condition,
+        guest: &mut Guest,
+        deadline: Option<Instant>,
+    ) -> Result<(Booted, Option<Warning>), Fault> {
+        let manifest = surroundings::manifest(self.share.clone())?;
+        match guest.finish_booting(&manifest, self.profile_hz, deadline) {
+            Err(Fault::Lost(cause)) if guest.has_crashed() => {
+                *guest = self.start(condition)?;
+                let message = format!("`{}` was booted again, because at first {cause}", condition.name);
+                Ok((
+                    guest.finish_booting(&manifest, self.profile_hz, deadline)?,
+                    Some(Warning::new("booted-again", message)),
+                ))
+            }
+            first => Ok((first?, None)),
+        }
     }
 
     fn session(
-        &self,
+        &mut self,
         condition: &Condition,
         mut guest: Guest,
         deadline: Option<Instant>,
     ) -> Result<GuestSession, Fault> {
-        let Booted { state, qemu_version } = self.finish_booting(&mut guest, deadline)?;
+        let (Booted { state, qemu_version }, second_try) = self.finish_booting(condition, &mut guest, deadline)?;
         let parameters = boot_parameters(condition);
-        let warnings = verification::verify(&parameters, &state)?;
+        let mut warnings = verification::verify(&parameters, &state)?;
+        warnings.extend(second_try);
         // Two builds can share a release and every mitigation, and still be worth comparing.
         let fingerprint = format!("{} {:?}", verification::fingerprint(&parameters, &state), guest.kernel().image);
         let mut facts = self.machine.facts();

@@ -5,7 +5,7 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -26,6 +26,8 @@ use crate::sys::child::{self, Running};
 use crate::sys::guardian::{Duty, Guardian, Watch};
 use crate::sys::{affinity, interrupt};
 use crate::worker::Fault;
+
+const TOLD_TO_END: &str = "terminating on signal";
 
 pub struct Qemu {
     process: Running,
@@ -132,7 +134,7 @@ impl Qemu {
         let status = self.process.wait_for(Duration::from_secs(2));
         let console = self.console();
         let cause = cause_on(&console).unwrap_or_else(|| match status {
-            Some(status) if status.success() && !console.contains("terminating on signal") => {
+            Some(status) if status.success() && !console.contains(TOLD_TO_END) => {
                 "it shut down or reset itself".to_owned()
             }
             Some(status) if status.success() => "QEMU was told to end".to_owned(),
@@ -140,6 +142,14 @@ impl Qemu {
             None => symptom.to_owned(),
         });
         (cause, child::last_words(console.as_bytes()))
+    }
+
+    /// Whether the guest or QEMU went down by itself: not ended from outside, and not refusing its options.
+    pub fn has_crashed(&mut self) -> bool {
+        self.process.wait_for(Duration::ZERO).is_some_and(|status| match status.signal() {
+            Some(signal) => [libc::SIGSEGV, libc::SIGABRT, libc::SIGBUS].contains(&signal),
+            None => status.success() && !self.console().contains(TOLD_TO_END),
+        })
     }
 
     fn console(&self) -> String {
