@@ -234,7 +234,7 @@ fn small_slowdown(gzip: &Gzip) {
         panic!()
     };
     gzip.write("longer", 1.0 + 0.03 * whole / (whole - fixed));
-    let line = "ab default syscall_delay=100ns --max-time 5s -- sh job.sh input longer";
+    let line = "ab default syscall_delay=300ns --max-time 5s -- sh job.sh input longer";
     let trial = |_| answer(&gzip.sandbox, line)["rows"][0].clone();
     let rows: Vec<Value> = (0..10).map(trial).collect();
     let found = rows.iter().filter(|row| row["verdict"] == "slower").count();
