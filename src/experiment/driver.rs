@@ -128,9 +128,12 @@ impl<'a> Driver<'a> {
             {
                 return self.fail(None, Some(condition), Fault::Refused(message));
             }
-            let is_new =
+            let has_news =
                 self.tally.conditions[condition].fingerprint.is_none() || !session.verified().warnings.is_empty();
-            self.record(Event::Entered { condition, verified: is_new.then(|| Box::new(session.verified().clone())) })?;
+            self.record(Event::Entered {
+                condition,
+                verified: has_news.then(|| Box::new(session.verified().clone())),
+            })?;
             if let Some(message) = self.comes_out_like_another(condition, session.verified()) {
                 return self.fail(None, Some(condition), Fault::Refused(message));
             }

@@ -45,7 +45,7 @@ pub struct Cell {
 #[derive(Clone, Debug, Default)]
 pub struct ConditionTally {
     pub fingerprint: Option<String>,
-    /// What was read back on the first visit.
+    /// What was read back on an earlier visit.
     pub state: Option<Host>,
     /// Why the condition is skipped, if it is.
     pub unbootable: Option<&'static str>,

@@ -5,11 +5,11 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 
 use super::Options;
 use super::job::Job;
-use super::store::{file_name, inventories, stable_hash};
+use super::store::{claim, file_name, inventories, stable_hash};
 use crate::model::benchmark::shell_line;
 use crate::sys::file::{self, IfExists};
 
@@ -24,11 +24,7 @@ impl Rollout {
     pub fn open(state_folder: &Path, job: &Job, options: &Options) -> Result<Self> {
         let identity = serde_json::to_string(&inventories(options))?;
         let folder = state_folder.join(format!("fleets/rollout-{:016x}", stable_hash(&identity)));
-        fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
-        let lock = File::create(folder.join("lock"))?;
-        if matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)) {
-            bail!("another spectax is rebooting or switching hosts of this inventory: wait for it to end");
-        }
+        let lock = claim(&folder, "rebooting or switching hosts of this inventory")?;
         Ok(Self { folder, line: shell_line(&job.words), _lock: lock })
     }
 

@@ -29,11 +29,7 @@ impl Store {
     pub fn open(job: &Job, options: &Options, fresh: bool) -> Result<Self> {
         let identity = serde_json::to_string(&(inventories(options), &job.words))?;
         let folder = state_folder()?.join(format!("fleets/{}-{:016x}", job.words[0], stable_hash(&identity)));
-        fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
-        let lock = File::create(folder.join("lock"))?;
-        if matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)) {
-            bail!("another spectax is running this command on this inventory: wait for it to end");
-        }
+        let lock = claim(&folder, "running this command on this inventory")?;
         let (record, hosts) = (folder.join("campaign.json"), folder.join("hosts"));
         let earlier = fs::read(&record).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
         let campaign = match earlier.filter(|_| !fresh) {
@@ -65,6 +61,16 @@ impl Store {
     fn path(&self, host: &str) -> PathBuf {
         self.hosts.join(file_name(host) + ".json")
     }
+}
+
+/// Makes `folder` and locks it. `doing` says what another spectax that holds it is doing.
+pub fn claim(folder: &Path, doing: &str) -> Result<File> {
+    fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
+    let lock = File::create(folder.join("lock"))?;
+    if matches!(lock.try_lock(), Err(fs::TryLockError::WouldBlock)) {
+        bail!("another spectax is {doing}: wait for it to end");
+    }
+    Ok(lock)
 }
 
 /// The inventories, named alike from any folder.
