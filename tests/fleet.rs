@@ -5,8 +5,10 @@
 
 mod common;
 
+use std::fs::File;
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::os::unix::fs::PermissionsExt;
+use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
@@ -15,7 +17,7 @@ use serde_json::Value;
 
 const PATIENCE: Duration = Duration::from_secs(600);
 const NAMES: [&str; 3] = ["one", "two", "three"];
-/// Notes that it was started, and then waits for the test to "reboot" its host.
+/// Notes that it was started, and then waits for the test to "reboot" its host or to finish it.
 const STAND_IN: &str = r#"#!/bin/sh
 case $1 in
 --version) echo stand-in ;;
@@ -23,10 +25,13 @@ status) cat "$HOST_FOLDER/status" ;;
 ab)
     echo "{ \"experiments\": [{ \"state\": \"running\", \"output\": \"$3\" }] }" >"$HOST_FOLDER/status"
     echo "$3" >>"$HOST_FOLDER/starts"
-    sleep 600
+    while [ -d "$HOST_FOLDER" ] && [ ! -e "$3" ]; do sleep 1; done
     ;;
 esac
 "#;
+
+/// Real spectax refuses `no-such-benchmark` before it touches anything, should it ever get here.
+const REBOOTING_JOB: &str = "--patience 20s --format json -- ab default nopti --on reboot --yes -b no-such-benchmark";
 
 struct Host {
     name: &'static str,
@@ -37,6 +42,30 @@ struct Host {
 struct Fleet {
     hosts: Vec<Host>,
     sandbox: Sandbox,
+}
+
+/// A `spectax fleet` that runs while the test plays the hosts.
+struct Rollout {
+    process: Child,
+    stdout: PathBuf,
+    stderr: PathBuf,
+}
+
+impl Rollout {
+    fn outcome(&mut self) -> Outcome {
+        let status = self.process.wait().unwrap().code();
+        let [stdout, stderr] = [&self.stdout, &self.stderr].map(|path| std::fs::read_to_string(path).unwrap());
+        Outcome { status, stdout, stderr }
+    }
+}
+
+impl Drop for Rollout {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        if std::thread::panicking() {
+            eprintln!("The rollout said:\n{}", self.outcome().stderr);
+        }
+    }
 }
 
 impl Fleet {
@@ -55,6 +84,13 @@ impl Fleet {
         let mut fleet = Self { hosts: NAMES.map(host).into(), sandbox };
         fleet.write_inventory(variables);
         (0..NAMES.len()).for_each(|place| fleet.bring_up(place));
+        fleet
+    }
+
+    fn of_stand_ins() -> Self {
+        let fleet = Self::start("spectax_binary=@/stand-in");
+        std::fs::set_permissions(fleet.sandbox.write("stand-in", STAND_IN), PermissionsExt::from_mode(0o755)).unwrap();
+        fleet.sandbox.spectax("ab default default --replicates 2 -o results.json -- true").exits(0);
         fleet
     }
 
@@ -112,6 +148,26 @@ impl Fleet {
     fn starts(&self, place: usize) -> Vec<String> {
         let starts = std::fs::read_to_string(self.sandbox.path(&format!("{}/starts", NAMES[place])));
         starts.unwrap_or_default().lines().map(str::to_owned).collect()
+    }
+
+    fn begin(&self, line: &str) -> Rollout {
+        let [stdout, stderr] = ["rollout.out", "rollout.err"].map(|name| self.sandbox.path(name));
+        let create = |path| File::create(path).unwrap();
+        let process = self.command(line).stdout(create(&stdout)).stderr(create(&stderr)).spawn().unwrap();
+        Rollout { process, stdout, stderr }
+    }
+
+    fn started(&self) -> Vec<usize> {
+        (0..NAMES.len()).filter(|place| !self.starts(*place).is_empty()).collect()
+    }
+
+    /// Waits until this many hosts have started, and requires that they are these.
+    #[track_caller]
+    fn await_started(&self, places: &[usize], rollout: &mut Rollout) {
+        eventually("another host starts", PATIENCE, || {
+            self.started().len() >= places.len() || rollout.process.try_wait().unwrap().is_some()
+        });
+        assert_eq!(self.started(), places);
     }
 
     /// Ends a stand-in's experiment, as the last boot would.
@@ -216,24 +272,20 @@ fn a_failing_command_is_reported_with_its_words_and_tried_again() {
 #[test]
 #[ignore = "needs ansible-core and sshd; scripts/test runs it"]
 fn reboots_go_one_at_a_time_and_stop_at_a_host_that_does_not_come_back() {
-    let mut fleet = Fleet::start("spectax_binary=@/stand-in");
-    std::fs::set_permissions(fleet.sandbox.write("stand-in", STAND_IN), PermissionsExt::from_mode(0o755)).unwrap();
-    fleet.sandbox.spectax("ab default default --replicates 2 -o results.json -- true").exits(0);
-    // Real spectax refuses `no-such-benchmark` before it touches anything, should it ever get here.
-    let job = "--patience 20s --format json -- ab default nopti --on reboot --yes -b no-such-benchmark";
-    let rollout = fleet.command(job).spawn().unwrap();
+    let (mut fleet, job) = (Fleet::of_stand_ins(), REBOOTING_JOB);
+    let mut rollout = fleet.begin(job);
 
-    eventually("the first host starts", PATIENCE, || !fleet.starts(0).is_empty());
+    fleet.await_started(&[0], &mut rollout);
     fleet.hosts[0].take_down();
     std::thread::sleep(Duration::from_secs(2));
     fleet.bring_up(0);
     std::thread::sleep(Duration::from_secs(6));
     assert!(fleet.starts(1).is_empty(), "the second host did not wait for the first");
     fleet.finish(0);
-    eventually("the second host starts", PATIENCE, || !fleet.starts(1).is_empty());
+    fleet.await_started(&[0, 1], &mut rollout);
     fleet.hosts[1].take_down();
 
-    let outcome = Outcome::from(rollout.wait_with_output().unwrap()).exits(3).complains("two did not come back");
+    let outcome = rollout.outcome().exits(3).complains("two did not come back");
     assert_eq!(states(&outcome.json()), ["done", "lost", "not-started"]);
     assert_eq!(states(&fleet.run(job).exits(3).json()), ["done", "lost", "not-started"]);
     fleet.run(&job.replace("nopti", "nosmt")).exits(2).complains("two began `ab default nopti");
@@ -241,13 +293,28 @@ fn reboots_go_one_at_a_time_and_stop_at_a_host_that_does_not_come_back() {
 
     fleet.finish(1);
     fleet.bring_up(1);
-    let rollout = fleet.command(job).spawn().unwrap();
-    eventually("the third host starts", PATIENCE, || !fleet.starts(2).is_empty());
+    let mut rollout = fleet.begin(job);
+    fleet.await_started(&[0, 1, 2], &mut rollout);
     fleet.finish(2);
-    fleet.hosts[2].take_down();
-    fleet.bring_up(2);
-    assert_eq!(states(&Outcome::from(rollout.wait_with_output().unwrap()).exits(0).json()), ["done"; 3]);
+    assert_eq!(states(&rollout.outcome().exits(0).json()), ["done"; 3]);
     assert_eq!([0, 1, 2].map(|place| fleet.starts(place).len()), [1; 3]);
+}
+
+#[test]
+#[ignore = "needs ansible-core and sshd; scripts/test runs it"]
+fn a_host_that_is_underway_is_awaited_before_an_earlier_one_starts() {
+    let fleet = Fleet::of_stand_ins();
+    let mut interrupted = fleet.begin(&format!("--limit two {REBOOTING_JOB}"));
+    fleet.await_started(&[1], &mut interrupted);
+    drop(interrupted);
+
+    let mut rollout = fleet.begin(&format!("--limit one,two {REBOOTING_JOB}"));
+    let is_delivered = || std::fs::read_dir(fleet.sandbox.path("jobs")).unwrap().count() == 2;
+    eventually("the first host has its folder", PATIENCE, is_delivered);
+    std::thread::sleep(Duration::from_secs(15));
+    assert_eq!(fleet.started(), [1], "two hosts were down at once");
+    fleet.finish(1);
+    fleet.await_started(&[0, 1], &mut rollout);
 }
 
 #[test]

@@ -97,7 +97,7 @@ fn lay_out(folder: &Path, job: &Job, history: &History, options: &Options) -> Re
     let variables = json!({
         "spectax_job": history.id,
         "spectax_done": history.done,
-    "spectax_begun": history.begun,
+        "spectax_begun": history.begun,
         "spectax_serial": options.batch(job).map_or("100%".to_owned(), |hosts| hosts.to_string()),
         "spectax_disrupts": job.disrupts(),
         "spectax_reconnections": reconnections(options.patience.unwrap_or(job.default_patience())),

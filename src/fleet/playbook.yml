@@ -10,6 +10,9 @@
   vars:
     # Several names in an inventory may share a home folder.
     spectax_key: "{{ (inventory_hostname | hash('sha256'))[:12] }}"
+    spectax_is_ready: >-
+      {{ spectax_copy is succeeded and spectax_copy is reachable
+         and 'spectax-job ready' in spectax_check.stdout | default('') }}
   tasks:
     - name: Leave the hosts that are done
       ansible.builtin.meta: end_host
@@ -55,12 +58,18 @@
       ignore_errors: false
       any_errors_fatal: true
 
-    - name: Gather the hosts that are ready
+    # A group is in the order in which its hosts joined, which is the inventory's only if they join one by one.
+    - name: Line up first the hosts that may still be at work, so that no others go down beside them
       ansible.builtin.group_by:
         key: spectax_ready
-      when:
-        - spectax_copy is succeeded and spectax_copy is reachable
-        - "'spectax-job ready' in spectax_check.stdout | default('')"
+      throttle: 1
+      when: spectax_is_ready | bool and inventory_hostname in spectax_begun
+
+    - name: Line up the other hosts that are ready
+      ansible.builtin.group_by:
+        key: spectax_ready
+      throttle: 1
+      when: spectax_is_ready | bool
 
 - name: Measure
   hosts: spectax_ready
