@@ -15,10 +15,14 @@ const MOST_LINES: usize = 300;
 pub fn measure() {
     let sandbox = Sandbox::new();
     answer_for_every_host(&sandbox);
-    let line = format!("fleet -i hosts.ini --html page.html {JOB}");
-    let (seconds, megabytes) = cost(&sandbox, &line.split(' ').collect::<Vec<_>>());
-    let measured = format!("{seconds:.1} s, {megabytes:.0} MB");
-    report("merge and report 1,000 hosts", "under 10 s and 1 GB", &measured, seconds < 10.0 && megabytes < 1000.0);
+    for (what, line) in [
+        ("merge, save and report 1,000 hosts", &*format!("fleet -i hosts.ini -o all.json --html page.html {JOB}")),
+        ("compare the saved file", "compare all.json"),
+    ] {
+        let (seconds, megabytes) = cost(&sandbox, &line.split(' ').collect::<Vec<_>>());
+        let measured = format!("{seconds:.1} s, {megabytes:.0} MB");
+        report(what, "under 10 s and 1 GB", &measured, seconds < 10.0 && megabytes < 1000.0);
+    }
     let page = sandbox.read("page.html");
     let rows = page.matches("<tr").count();
     let measured = format!("{rows} table rows, {} kB", page.len() / 1000);

@@ -6,14 +6,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use serde::{Deserialize, Serialize};
 
-use super::Options;
-use super::job::Job;
-use crate::experiment::store::state_folder;
+use super::{Job, Kind, Member, Options};
 use crate::sys::file::{self, IfExists};
+
+const RECORD: &str = "campaign.json";
 
 /// The answers to one command over one inventory.
 pub struct Store {
     hosts: PathBuf,
+    kind: Kind,
     pub campaign: Campaign,
     _lock: File,
 }
@@ -25,33 +26,57 @@ pub struct Campaign {
     pub started: String,
 }
 
+impl Campaign {
+    fn begin(hosts: &Path) -> Result<Self> {
+        file::remove_all(hosts);
+        fs::create_dir_all(hosts)?;
+        let started = humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string();
+        let campaign = Self { id: format!("{:012x}", fastrand::u64(..1 << 48)), started };
+        file::write_atomically(&hosts.with_file_name(RECORD), &serde_json::to_vec(&campaign)?, IfExists::Replace)?;
+        Ok(campaign)
+    }
+}
+
 impl Store {
-    pub fn open(job: &Job, options: &Options, fresh: bool) -> Result<Self> {
+    pub fn open(state_folder: &Path, job: &Job, options: &Options) -> Result<Self> {
         let identity = serde_json::to_string(&(inventories(options), &job.words))?;
-        let folder = state_folder()?.join(format!("fleets/{}-{:016x}", job.words[0], stable_hash(&identity)));
+        let folder = state_folder.join(format!("fleets/{}-{:016x}", job.words[0], stable_hash(&identity)));
         let lock = claim(&folder, "running this command on this inventory")?;
-        let (record, hosts) = (folder.join("campaign.json"), folder.join("hosts"));
-        let earlier = fs::read(&record).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
-        let campaign = match earlier.filter(|_| !fresh) {
-            Some(campaign) => campaign,
-            None => {
-                file::remove_all(&hosts);
-                let started = humantime::format_rfc3339_seconds(std::time::SystemTime::now()).to_string();
-                let campaign = Campaign { id: format!("{:012x}", fastrand::u64(..1 << 48)), started };
-                file::write_atomically(&record, &serde_json::to_vec(&campaign)?, IfExists::Replace)?;
-                campaign
-            }
-        };
+        let hosts = folder.join("hosts");
         fs::create_dir_all(&hosts)?;
-        Ok(Self { hosts, campaign, _lock: lock })
+        let earlier = fs::read(folder.join(RECORD)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        let campaign = earlier.map_or_else(|| Campaign::begin(&hosts), Ok)?;
+        Ok(Self { hosts, kind: job.kind, campaign, _lock: lock })
+    }
+
+    /// Forgets every answer.
+    pub fn begin_again(&mut self) -> Result<()> {
+        self.campaign = Campaign::begin(&self.hosts)?;
+        Ok(())
     }
 
     pub fn folder(&self) -> &Path {
         &self.hosts
     }
 
-    pub fn load(&self, host: &str) -> Option<Vec<u8>> {
-        fs::read(self.path(host)).ok()
+    /// Those of `hosts` that have answered. Reading them is most of a large fleet's report, so every CPU helps.
+    pub fn members(&self, hosts: &[String], trim: fn(Member) -> Member) -> Vec<Member> {
+        let read = |host: &String| Member::answered(host, self.kind, &fs::read(self.path(host)).ok()?).ok().map(trim);
+        let share = hosts.len().div_ceil(std::thread::available_parallelism().map_or(1, usize::from)).max(1);
+        std::thread::scope(|threads| {
+            let readers: Vec<_> = hosts
+                .chunks(share)
+                .map(|hosts| threads.spawn(|| hosts.iter().filter_map(read).collect::<Vec<_>>()))
+                .collect();
+            readers
+                .into_iter()
+                .flat_map(|reader| reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .collect()
+        })
+    }
+
+    pub fn size(&self, host: &str) -> u64 {
+        self.path(host).metadata().map_or(0, |metadata| metadata.len())
     }
 
     pub fn save(&self, host: &str, answer: &[u8]) -> Result<()> {

@@ -15,11 +15,14 @@ use self::answers::{Measured, Printed};
 use super::answers::{ThresholdFlag, recall_failures};
 use super::output::{self, OutputArgs};
 use super::{Cli, Exit, values};
-use crate::fleet::{self, Job, Kind, Member, Options, Progress};
-use crate::formats::results_file;
+use crate::fleet::{Fleet, Job, Kind, Member, Options, Progress};
+use crate::formats::{import, results_file};
 use crate::model::results::{Results, Run};
 use crate::report::text::count;
 use crate::sys::file::{self, IfExists};
+
+/// Leaves room for the names that CSV repeats on every line.
+const MOST_BYTES_OF_SAMPLES: u64 = import::LARGEST / 2;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -80,12 +83,17 @@ pub fn run(args: Args) -> Result<Exit> {
     check_usage(&job)?;
     args.output.check()?;
     let options = args.options();
+    let has_results = job.kind == Kind::Results;
+    anyhow::ensure!(has_results || args.file.is_none(), "`{}` has no results for -o: use --format json", job.words[0]);
+    let fleet = Fleet::open(&job, &options)?;
     if let Some(path) = &args.file {
-        anyhow::ensure!(job.kind == Kind::Results, "`{}` has no results for -o: use --format json", job.words[0]);
-        let kept = if path.is_file() && !args.force { fleet::kept_runs(&job, &options)? } else { Vec::new() };
-        file::check_writable(path, args.if_exists(path, &kept))?;
+        file::check_writable(path, args.if_exists(path, fleet.kept_runs()))?;
     }
-    let mut gathered = fleet::gather(&job, &options, |progress| tell(&progress, options.batch(&job)))?;
+    let mut gathered = fleet.gather(|progress| tell(&progress, options.batch(&job)))?;
+    let prints_samples = job.words[0] == "run" && args.output.format == output::Format::Csv;
+    if args.file.is_some() || prints_samples {
+        gathered.restore_samples(MOST_BYTES_OF_SAMPLES);
+    }
     let results = Results { runs: gathered.members.iter_mut().flat_map(|member| member.runs.drain(..)).collect() };
     let is_whole =
         gathered.members.iter().all(Member::is_done) && results.runs.iter().all(|run| run.failures.is_empty());
@@ -93,11 +101,11 @@ pub fn run(args: Args) -> Result<Exit> {
         args.output.deliver(&Printed::new(job.kind, &gathered.members))?;
     } else {
         if let Some(path) = &args.file {
-            results_file::write(path, &results, args.if_exists(path, &results.runs))?;
+            results_file::write(path, &results, args.if_exists(path, results.runs.iter()))?;
         }
         args.output.deliver(&Measured::new(&gathered.members, &results, &args.threshold.options())?)?;
         recall_failures(&results);
-        output::note(&format!("Each host's results are in {}", gathered.folder.display()));
+        output::note(&format!("Each host's results are in {}", gathered.folder().display()));
     }
     Ok(if is_whole { Exit::Done } else { Exit::Failed })
 }
@@ -111,21 +119,20 @@ impl Args {
             as_root: self.as_root,
             fresh: self.fresh,
             patience: self.patience,
-            keeps_samples: self.file.is_some() || matches!(self.output.format, output::Format::Csv),
         }
     }
 
     /// A file that an earlier call left unfinished is replaced too, since `runs` hold all that it does.
-    fn if_exists(&self, path: &Path, runs: &[Run]) -> IfExists {
+    fn if_exists<'a>(&self, path: &Path, runs: impl Iterator<Item = &'a Run>) -> IfExists {
         if self.force || holds_only(path, runs) { IfExists::Replace } else { IfExists::Refuse }
     }
 }
 
-fn holds_only(path: &Path, runs: &[Run]) -> bool {
+fn holds_only<'a>(path: &Path, runs: impl Iterator<Item = &'a Run>) -> bool {
     // Reading a pipe would wait for ever.
     let bytes = path.is_file().then(|| std::fs::read(path).ok()).flatten();
     let Some(earlier) = bytes.and_then(|bytes| results_file::parse(&bytes).ok()) else { return false };
-    let known: HashSet<_> = runs.iter().map(|run| (&run.system, &run.id)).collect();
+    let known: HashSet<_> = runs.map(|run| (&run.system, &run.id)).collect();
     !earlier.runs.is_empty() && earlier.runs.iter().all(|run| known.contains(&(&run.system, &run.id)))
 }
 

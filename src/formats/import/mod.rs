@@ -28,6 +28,7 @@ use anyhow::{Context, Result, bail};
 
 use self::collector::{Collector, Part};
 pub use self::load::LoadReport;
+pub use self::source::LARGEST;
 use super::results_file;
 use crate::model::results::{Better, Results};
 
