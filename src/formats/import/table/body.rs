@@ -1,6 +1,6 @@
 //! Turns the rows under the header into samples.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail};
 
@@ -12,8 +12,8 @@ use super::label::Label;
 use super::layout::{Across, Layout};
 use super::metrics::{Metrics, Stated};
 use super::numbering::{Numbering, split_block};
+use super::rows::Sieve;
 use super::sections::Section;
-use super::summaries;
 use super::words::{self, Role, Title};
 use crate::formats::import::collector::{Collector, Subject, UNNAMED};
 use crate::formats::import::{Decimal, Request, Rows, quote, settings};
@@ -28,8 +28,6 @@ struct Labels<'a> {
     metric: Option<&'a str>,
     settings: String,
 }
-
-type Placed<'a> = (Row<'a>, usize);
 
 pub struct Body<'a> {
     grid: &'a Grid,
@@ -71,9 +69,10 @@ impl<'a> Body<'a> {
     }
 
     pub fn read(mut self, collector: &mut Collector) -> Result<()> {
-        let (rows, sections) = self.sample_rows(collector)?;
+        let (rows, sections) =
+            Sieve { grid: self.grid, header: self.header, layout: self.layout }.sample_rows(collector)?;
         let layout = self.layout;
-        let cells = rows.iter().flat_map(|(row, _)| values(layout, *row)).map(|(_, cell)| cell);
+        let cells = rows.iter().flat_map(|(row, _)| layout.values_in(*row)).map(|(_, cell)| cell);
         let decimal = match self.request.hints.decimal {
             Some(decimal) => decimal,
             None => super::decimal::detect(cells, self.grid.origin, collector)?,
@@ -87,100 +86,23 @@ impl<'a> Body<'a> {
         })
     }
 
-    /// The rows that hold measurements, each with the place of its section, and the sections.
-    fn sample_rows(&self, collector: &mut Collector) -> Result<(Vec<Placed<'a>>, Vec<Section<'a>>)> {
-        let mut rows = Vec::new();
-        let mut section = Section::default();
-        let mut sections = vec![section];
-        let mut ordinary = HashSet::new();
-        for row in self.grid.rows_from(self.header.body) {
-            let is_remark = row.cells().len() == 1
-                && matches!(row.first().content(), Content::Text)
-                && self.layout.values.len() > 1
-                && !row.first().text.starts_with(|c: char| c.is_ascii_digit());
-            let is_filler = row.cells().all(|cell| matches!(cell.content(), Content::Missing));
-            if self.header.titles.is_some_and(|titles| row.repeats(titles)) {
-                section.meet_titles(row);
-            } else if row.is_marked_as_titles() && values(self.layout, row).next().is_some() {
-                bail!("{} starts another table, with other titles: keep one table in a file", row.place());
-            } else if let Some(label) = self.aggregate_label(row, &mut ordinary) {
-                collector.note(
-                    "rows-skipped",
-                    "skipped averages and other rows that are worked out from the rest",
-                    &label.describe(),
-                );
-            } else if is_remark || is_filler || values(self.layout, row).next().is_none() {
-                collector.note("rows-skipped", "skipped rows with no values", &row.first().describe());
-                if !words::is_run(row.first().text) {
-                    section.meet_heading(row.first());
-                }
-            } else {
-                section.meet_values();
-                if sections.last().is_some_and(|last| last.number != section.number) {
-                    sections.push(section);
-                }
-                rows.push((row, sections.len() - 1));
-            }
-        }
-        Ok((rows, sections))
-    }
-
-    /// `ordinary` remembers labels that were found harmless, since most labels come up many times.
-    fn aggregate_label(&self, row: Row<'a>, ordinary: &mut HashSet<&'a str>) -> Option<Cell<'a>> {
-        if let Some(run) = self.cell(row, Role::Replicate) {
-            let is_derived = || words::is_derived(run.text) || run.text.split(' ').any(words::is_aggregate);
-            return (!run.text.starts_with(|c: char| c.is_ascii_digit()) && is_derived()).then_some(run);
-        }
-        let first = Some(row.first()).filter(|cell| !cell.is_figure());
-        let mut labels = [Role::System, Role::Condition, Role::Benchmark]
-            .into_iter()
-            .filter_map(|role| self.cell(row, role))
-            .chain(first);
-        labels.find(|cell| {
-            !ordinary.contains(cell.text)
-                && (words::is_aggregate(cell.text) || self.sums_up(row, *cell) || !ordinary.insert(cell.text))
-        })
-    }
-
-    fn sums_up(&self, row: Row<'a>, label: Cell<'a>) -> bool {
-        let is_metric = self.layout.label(Role::Metric).is_some_and(|column| column.index == label.column);
-        if is_metric || !words::is_summary(label.text) {
-            return false;
-        }
-        let title = |row: Row<'a>| {
-            let title = Title::parse(row.get(label.column)?.text);
-            let Content::Figure(first) = values(self.layout, row).next()?.1.content() else { return None };
-            let unit = Some(first.unit).filter(|unit| !unit.is_empty()).or(self.text(row, Role::Unit)).or(title.unit);
-            Some(Title { unit, ..title })
-        };
-        let neighbours = self.grid.rows_from(self.header.body).take(summaries::MOST_NEIGHBOURS).filter_map(title);
-        summaries::sums_up(title(row).and_then(|title| title.unit), neighbours)
-    }
-
-    fn cell(&self, row: Row<'a>, role: Role) -> Option<Cell<'a>> {
-        row.get(self.layout.label(role)?.index)
-    }
-
-    fn text(&self, row: Row<'a>, role: Role) -> Option<&'a str> {
-        self.cell(row, role).map(|cell| cell.text)
-    }
-
     fn read_row(&mut self, row: Row<'a>, decimal: Decimal, collector: &mut Collector) -> Result<()> {
         self.check_width(row)?;
         let labels = self.labels(row)?;
         self.check_not_repeated(row, &labels)?;
         labels.condition.into_iter().for_each(|condition| collector.declare(condition));
-        let (run, block) = self.text(row, Role::Block).map_or((None, ""), split_block);
+        let (run, block) = self.layout.text(row, Role::Block).map_or((None, ""), split_block);
         let block = (!block.is_empty()).then(|| self.blocks.number(block));
-        let replicate = self.text(row, Role::Replicate).map(|label| self.replicates.number(label)).or(block);
-        let basis = self.cell(row, Role::Basis).map(basis).transpose()?;
+        let replicate = self.layout.text(row, Role::Replicate).map(|label| self.replicates.number(label)).or(block);
+        let basis = self.layout.cell(row, Role::Basis).map(basis).transpose()?;
         let [benchmark, metric] = [labels.benchmark, labels.metric].map(|text| Some(self.label(text?, row, collector)));
         let unit_of = |label: &Option<Label<'a>>| label.as_ref()?.unit;
-        let row_unit = self.text(row, Role::Unit).or(unit_of(&metric)).or(unit_of(&benchmark));
+        let row_unit = self.layout.text(row, Role::Unit).or(unit_of(&metric)).or(unit_of(&benchmark));
         let metric_name = metric.filter(|label| label.unit != Some(label.name)).map(|label| label.name);
         let mut texts = [labels.metric, labels.benchmark].into_iter().flatten();
-        let row_better = self.text(row, Role::Better).or_else(|| texts.find(|text| words::states_direction(text)));
-        for (column, cell) in values(self.layout, row) {
+        let row_better =
+            self.layout.text(row, Role::Better).or_else(|| texts.find(|text| words::states_direction(text)));
+        for (column, cell) in self.layout.values_in(row) {
             let Some((value, cell_unit)) = value(cell, decimal, collector)? else { continue };
             let across =
                 |kind: Across| Some(column.title.name).filter(|name| self.layout.across == kind && !name.is_empty());
@@ -219,8 +141,8 @@ impl<'a> Body<'a> {
             column.title.unit.is_some() || matches!(cell.content(), Content::Figure(figure) if !figure.unit.is_empty())
         };
         let has_other_unit = self.metrics.has_default_unit()
-            || self.text(row, Role::Unit).is_some()
-            || values(self.layout, row).any(has_own_unit);
+            || self.layout.text(row, Role::Unit).is_some()
+            || self.layout.values_in(row).any(has_own_unit);
         let label = Label::parse(text, has_other_unit);
         if label.is_doubtful {
             let lead = "took labels for names with no unit in them; if they give one, add a `unit` column";
@@ -235,12 +157,7 @@ impl<'a> Body<'a> {
         let width = last_title.or(self.layout.values.last().map(|column| column.index)).unwrap_or_default();
         match row.cells().next_back().filter(|cell| cell.column > width && self.grid.origin == Origin::Separated(b','))
         {
-            Some(cell) if !cell.text.ends_with('%') => {
-                bail!(
-                    "{} has no title above it: add one, or put quotes around numbers that contain commas",
-                    cell.describe()
-                )
-            }
+            Some(cell) if !cell.text.ends_with('%') => Err(super::header::untitled(&cell.describe())),
             _ => Ok(()),
         }
     }
@@ -253,7 +170,7 @@ impl<'a> Body<'a> {
         let lacks = |column: &Column| {
             format!("{} has values but no {}: fill it in, or remove the row", row.place(), title_of(column))
         };
-        let label = |role: Role, above: Option<&'a str>| match (self.layout.label(role), self.text(row, role)) {
+        let label = |role: Role, above: Option<&'a str>| match (self.layout.label(role), self.layout.text(row, role)) {
             (_, Some(text)) => Ok(Some(text)),
             (Some(column), None) if !column.cells.is_empty() => match role {
                 Role::System | Role::Metric if *is_long => Ok(None),
@@ -283,14 +200,14 @@ impl<'a> Body<'a> {
         if self.layout.is_long {
             return Ok(());
         }
-        let run = self.text(row, Role::Replicate);
+        let run = self.layout.text(row, Role::Replicate);
         let names = [
             labels.system,
             labels.condition,
             labels.benchmark,
             labels.metric,
             run,
-            self.text(row, Role::Unit),
+            self.layout.text(row, Role::Unit),
             Some(&labels.settings),
         ];
         let earlier = self.sections.insert(names.map(Option::unwrap_or_default).join("\0"), self.section.number);
@@ -302,13 +219,6 @@ impl<'a> Body<'a> {
         }
         Ok(())
     }
-}
-
-fn values<'a>(layout: &'a Layout<'a>, row: Row<'a>) -> impl Iterator<Item = (&'a Column<'a>, Cell<'a>)> {
-    row.cells().filter_map(|cell| {
-        let place = layout.values.binary_search_by_key(&cell.column, |column| column.index).ok()?;
-        Some((&layout.values[place], cell))
-    })
 }
 
 /// A cell's number and its unit, or nothing for `N/A`.

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail};
 
 use super::figure::{self, Content};
 use super::grid::{Cell, Grid, Row};
 use super::words::{self, Title};
 use crate::formats::import::READABLE;
+use crate::formats::import::collector::Collector;
 
 const ROWS_TO_SEARCH: usize = 1000;
 const MOST_HEADINGS_IN_A_ROW: usize = 100;
@@ -51,9 +52,24 @@ impl<'a> Header<'a> {
         self.above.iter().rev().flat_map(headings).map(|cell| cell.text)
     }
 
+    /// Numbers above the titles are usually settings, but may be a narrower table.
+    pub fn note_numbers_above(&self, collector: &mut Collector) {
+        for row in self.above.iter().filter(|row| row.cells().skip(1).any(Cell::is_figure)) {
+            collector.note("rows-skipped", "skipped rows with numbers above the titles", &row.first().describe());
+        }
+    }
+
     pub fn title(&self, column: usize) -> Option<Cell<'a>> {
         self.titles?.get(column)
     }
+}
+
+/// The error for a value to the right of the titles, as they were found.
+pub fn untitled(place: &str) -> anyhow::Error {
+    anyhow!(
+        "{place} has no title above it: add one, put quotes around numbers that contain commas, \
+         or remove any rows above the titles"
+    )
 }
 
 pub fn is_value_title(cell: Cell) -> bool {
@@ -78,10 +94,7 @@ fn search(top: &[Row]) -> Result<(usize, bool)> {
         return Ok((place, true));
     }
     if place > 0 && (top[place - 1].cells().len() > 1 || is_corner(top[place - 1].first())) {
-        bail!(
-            "{} has no title above it: add one, or put quotes around numbers that contain commas",
-            row.get(reach).unwrap_or(row.first()).describe()
-        );
+        return Err(untitled(&row.get(reach).unwrap_or(row.first()).describe()));
     }
     if row.cells().filter(|cell| cell.is_figure()).count() > 1 {
         bail!(

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use anyhow::{Result, bail};
 
 use super::column::Column;
-use super::grid::Origin;
+use super::grid::{Cell, Origin, Row};
 use super::header::{Header, is_long_header, is_value_title};
 use super::summaries::without_derived;
 use super::words::{self, Role, Title};
@@ -63,6 +63,22 @@ impl<'a> Layout<'a> {
             layout.across = if layout.label(Role::Benchmark).is_some() { Across::Metrics } else { Across::Benchmarks };
         }
         Ok(layout)
+    }
+
+    /// The cell of `row` in the column that has `role`.
+    pub fn cell(&self, row: Row<'a>, role: Role) -> Option<Cell<'a>> {
+        row.get(self.label(role)?.index)
+    }
+
+    pub fn text(&self, row: Row<'a>, role: Role) -> Option<&'a str> {
+        self.cell(row, role).map(|cell| cell.text)
+    }
+
+    pub fn values_in(&'a self, row: Row<'a>) -> impl Iterator<Item = (&'a Column<'a>, Cell<'a>)> {
+        row.cells().filter_map(|cell| {
+            let place = self.values.binary_search_by_key(&cell.column, |column| column.index).ok()?;
+            Some((&self.values[place], cell))
+        })
     }
 
     pub fn label(&self, role: Role) -> Option<&Column<'a>> {
@@ -179,7 +195,7 @@ fn check_titles(values: &[Column], others: &[Column], header: &Header, origin: O
     let last_title = titles.cells().last().map_or(0, |cell| cell.column);
     let pushed = others.iter().filter(|column| origin == Origin::Separated(b',') && column.index > last_title);
     if let Some(column) = values.iter().chain(pushed).find(|column| column.heading.is_none()) {
-        bail!("{} has no title above it: add one, or put quotes around numbers that contain commas", column.describe());
+        return Err(super::header::untitled(&column.describe()));
     }
     let mut seen = HashMap::new();
     for column in values {

@@ -1,5 +1,5 @@
 //! Tables as people save them. Each spelling becomes a grid, and one reader takes it from there:
-//! `header` finds the titles, `layout` what each column is for, and `body` the samples.
+//! `header` finds the titles, `layout` what each column is for, `rows` which rows count, and `body` the samples.
 
 mod body;
 mod column;
@@ -12,6 +12,7 @@ mod layout;
 mod markdown;
 mod metrics;
 mod numbering;
+mod rows;
 mod sections;
 mod separated;
 mod summaries;
@@ -41,6 +42,7 @@ pub fn read_workbook(bytes: &[u8], request: Request, collector: &mut Collector) 
 
 fn read(grid: &Grid, request: Request, collector: &mut Collector) -> Result<()> {
     let header = Header::find(grid)?;
+    header.note_numbers_above(collector);
     let layout = Layout::decide(column::survey(grid, &header), &header, grid.origin, request.hints.rows, collector)?;
     Body::new(grid, &header, &layout, request).read(collector)
 }
