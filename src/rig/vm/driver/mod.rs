@@ -49,6 +49,8 @@ struct VmRig {
     profile_hz: Option<u32>,
     fallback: Option<Warning>,
     share_warnings: ShareWarnings,
+    /// The boots that were tried again, which the next session reports.
+    second_tries: Vec<Warning>,
 }
 
 pub fn open(options: &Options, brief: Brief) -> Result<Box<dyn Rig>> {
@@ -64,6 +66,7 @@ pub fn open(options: &Options, brief: Brief) -> Result<Box<dyn Rig>> {
         profile_hz: brief.profile_hz,
         fallback,
         share_warnings: ShareWarnings::new(options.copy_folder),
+        second_tries: Vec::new(),
     }))
 }
 
@@ -95,7 +98,7 @@ impl Rig for VmRig {
     fn survey(&mut self, deadline: Option<Instant>) -> Result<Host, Fault> {
         let default = Condition::unchanged(DEFAULT);
         let mut guest = self.start(&default)?;
-        Ok(self.finish_booting(&default, &mut guest, deadline)?.0.state)
+        Ok(self.finish_booting(&default, &mut guest, deadline)?.state)
     }
 
     fn enter(&mut self, visit: Visit) -> Result<Vec<Box<dyn Session>>, NotEntered> {
@@ -144,18 +147,16 @@ impl VmRig {
         condition: &Condition,
         guest: &mut Guest,
         deadline: Option<Instant>,
-    ) -> Result<(Booted, Option<Warning>), Fault> {
+    ) -> Result<Booted, Fault> {
         let manifest = surroundings::manifest(self.share.clone())?;
         match guest.finish_booting(&manifest, self.profile_hz, deadline) {
             Err(Fault::Lost(cause)) if guest.has_crashed() => {
                 *guest = self.start(condition)?;
                 let message = format!("`{}` was booted again, because at first {cause}", condition.name);
-                Ok((
-                    guest.finish_booting(&manifest, self.profile_hz, deadline)?,
-                    Some(Warning::new("booted-again", message)),
-                ))
+                self.second_tries.push(Warning::new("booted-again", message));
+                guest.finish_booting(&manifest, self.profile_hz, deadline)
             }
-            first => Ok((first?, None)),
+            first => first,
         }
     }
 
@@ -165,10 +166,10 @@ impl VmRig {
         mut guest: Guest,
         deadline: Option<Instant>,
     ) -> Result<GuestSession, Fault> {
-        let (Booted { state, qemu_version }, second_try) = self.finish_booting(condition, &mut guest, deadline)?;
+        let Booted { state, qemu_version } = self.finish_booting(condition, &mut guest, deadline)?;
         let parameters = boot_parameters(condition);
         let mut warnings = verification::verify(&parameters, &state)?;
-        warnings.extend(second_try);
+        warnings.append(&mut self.second_tries);
         // Two builds can share a release and every mitigation, and still be worth comparing.
         let fingerprint = format!("{} {:?}", verification::fingerprint(&parameters, &state), guest.kernel().image);
         let mut facts = self.machine.facts();
