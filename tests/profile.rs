@@ -82,6 +82,7 @@ fn bad_input_is_named() {
         ("--from before.folded", "--folded A B"),
         ("--from times.csv", "holds no stacks"),
         ("default", "2 values"),
+        ("nopti pti=on --on reboot --dry-run --write-folded stacks", "--from RESULTS"),
         ("default default --rate 0", "--rate"),
     ] {
         sandbox.spectax(&format!("profile {arguments}")).exits(2).complains(fault);

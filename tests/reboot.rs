@@ -106,8 +106,9 @@ fn kexec_finds_the_slowdown_as_the_user_who_asked_under_a_watchdog() {
     trial.guest.as_tester(&format!("sudo {asked}")).exits(2).prints("by kexec").prints("--yes");
     trial.assert_is_as_it_was();
 
-    trial.start("nopti pti=on --via kexec -b getpid/raw");
+    trial.start("nopti pti=on --via kexec -b getpid/raw --html page.html");
     let run = trial.finish();
+    trial.guest.sh("stat -c %U /home/tester/page.html").prints("tester");
     assert_eq!(run["failures"], serde_json::json!([]));
     trial.assert_finds_the_slowdown();
     trial.assert_every_boot_saw("tester [tester users] /home/tester /home/tester services=no active");

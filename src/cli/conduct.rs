@@ -110,6 +110,9 @@ impl Conductor {
             !run.series.is_empty() || !run.failures.is_empty() || self.plan.traits.kind == Kind::EndsProcess;
         let saved = worth_saving.then(|| save(&self.plan, results)).transpose();
         let reported = if run.series.is_empty() { Ok(()) } else { report(results) };
+        if let Some(page) = self.plan.page.as_ref().filter(|_| !run.series.is_empty() && reported.is_ok()) {
+            give_to_the_requester(&self.plan, page);
+        }
         if run.series.is_empty() {
             run.warnings
                 .iter()
@@ -147,11 +150,7 @@ pub fn save(plan: &Plan, results: &Results) -> Result<PathBuf> {
     let may_replace = plan.replace_output || (plan.output.is_file() && is_earlier_save());
     match results_file::write(&plan.output, results, if may_replace { IfExists::Replace } else { IfExists::Refuse }) {
         Ok(()) => {
-            if let RigChoice::Reboot(options) = &plan.rig
-                && let Some((user, group)) = rig::reboot::requester(options).filter(|_| plan.output.is_file())
-            {
-                let _ = std::os::unix::fs::lchown(&plan.output, Some(user), Some(group));
-            }
+            give_to_the_requester(plan, &plan.output);
             Ok(plan.output.clone())
         }
         Err(error) => {
@@ -159,6 +158,15 @@ pub fn save(plan: &Plan, results: &Results) -> Result<PathBuf> {
             let refuge = store::state_folder()?.join(&plan.id).with_extension("json");
             results_file::write(&refuge, results, IfExists::Replace).map(|()| refuge)
         }
+    }
+}
+
+/// Across reboots, root writes the files of the user who asked.
+fn give_to_the_requester(plan: &Plan, path: &Path) {
+    if let RigChoice::Reboot(options) = &plan.rig
+        && let Some((user, group)) = rig::reboot::requester(options).filter(|_| path.is_file())
+    {
+        let _ = std::os::unix::fs::lchown(path, Some(user), Some(group));
     }
 }
 

@@ -10,7 +10,7 @@ use super::Exit;
 use super::measure::{Measurement, Subject};
 use super::measure_flags::MeasureFlags;
 use super::output::{self, Answer, OutputArgs};
-use super::rig_flags::RigFlags;
+use super::rig_flags::{On, RigFlags};
 use crate::analysis::comparison;
 use crate::analysis::hotspots::{self, Hotspots, Imported};
 use crate::formats::{folded, import};
@@ -91,6 +91,11 @@ pub fn run(args: Args) -> Result<Exit> {
         args.output.deliver(&compare_folded([baseline, candidate], args.work)?)?;
         return Ok(Exit::Done);
     }
+    ensure!(
+        args.write_folded.is_none() || !matches!(args.rig.on, On::Reboot),
+        "--write-folded does not last through reboots: leave it out, and afterwards run \
+         `spectax profile --from RESULTS --write-folded DIR`"
+    );
     let is_incomplete = Cell::new(false);
     let report = |results: &Results| {
         let found = hotspots::of_results(results);

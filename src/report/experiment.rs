@@ -96,7 +96,7 @@ pub fn protections(run: &Run) -> Vec<String> {
             lines.extend(
                 protects
                     .filter(|protects| named.insert(protects.clone()))
-                    .map(|protects| format!("`{word}` switches {protects}.")),
+                    .map(|protects| format!("`{word}` governs {protects}.")),
             );
         }
     }

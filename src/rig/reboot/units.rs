@@ -36,6 +36,7 @@ AllowIsolate=yes
 
 /// `env` is there because SELinux does not let systemd itself run a file under /var/lib. With
 /// `KillMode=mixed`, a shutdown stops the experiment before its workers, whose end is then no failure.
+/// The timer cannot start in a shutdown, or once it is removed, and is not needed then.
 fn service(id: &str) -> String {
     format!(
         "[Unit]
@@ -48,7 +49,7 @@ Before=shutdown.target
 [Service]
 Environment={SERVICE_MARK}=1
 ExecStart=/usr/bin/env {BINARY} resume {id}
-ExecStopPost=-/usr/bin/env systemctl --no-block start {ENDED_TIMER}
+ExecStopPost=-/bin/sh -c 'systemctl --no-block start {ENDED_TIMER} 2>/dev/null'
 KillMode=mixed
 "
     )
