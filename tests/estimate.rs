@@ -127,6 +127,9 @@ fn a_cgroup_is_the_processes_in_it_and_below_it() {
 fn an_idle_process_has_no_cost_rather_than_zero() {
     let sandbox = Sandbox::new();
     let service = Service::start(&sandbox, "exec sleep 600");
+    let stat = format!("/proc/{}/stat", service.id());
+    let is_asleep = || std::fs::read_to_string(&stat).unwrap().contains("(sleep) S");
+    eventually("the process has started up", Duration::from_secs(60), is_asleep);
     let estimate =
         sandbox.run(&["estimate", "--format=json", "--max-time=500ms", "--pid", &service.id()]).exits(0).json();
     assert!(estimate["cost_pct"].is_null() && warns(&estimate, "idle"), "{estimate}");
