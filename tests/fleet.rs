@@ -23,6 +23,7 @@ case $1 in
 --version) echo stand-in ;;
 status) cat "$HOST_FOLDER/status" ;;
 ab)
+    until [ -s "$(dirname "$0")/pid" ]; do sleep 0.1; done
     echo "{ \"experiments\": [{ \"state\": \"running\", \"output\": \"$3\" }] }" >"$HOST_FOLDER/status"
     echo "$3" >>"$HOST_FOLDER/starts"
     while [ -d "$HOST_FOLDER" ] && [ ! -e "$3" ]; do sleep 1; done
@@ -61,7 +62,7 @@ impl Rollout {
 
 impl Drop for Rollout {
     fn drop(&mut self) {
-        let _ = self.process.kill();
+        let _ = self.process.kill().and_then(|()| self.process.wait());
         if std::thread::panicking() {
             eprintln!("The rollout said:\n{}", self.outcome().stderr);
         }
@@ -213,8 +214,8 @@ fn a_host_that_is_down_loses_nothing_for_the_others_and_is_finished_later() {
     let mut fleet = Fleet::start("");
     fleet.hosts[1].take_down();
     // The words would not survive a template or a careless shell.
-    let job = r#"-- ab default syscall_delay=20us --replicates 10 --max-time 10m
-                 -- sh -c 'test "$0" = "{{ it'\''s }} \$x" && exec dd if=/dev/zero of=/dev/null bs=1 count=2000' "{{ it's }} \$x""#;
+    let job = r#"-- ab default syscall_delay=10us --replicates 10 --max-time 10m
+                 -- sh -c 'test "$0" = "{{ it'\''s }} \$x" && exec dd if=/dev/zero of=/dev/null bs=1 count=5000' "{{ it's }} \$x""#;
     let first = fleet
         .run(&format!("--serial 1 --format json -o all.json {job}"))
         .exits(3)
@@ -236,7 +237,7 @@ fn a_host_that_is_down_loses_nothing_for_the_others_and_is_finished_later() {
     for loses_runs in ["--fresh", "--limit one"] {
         fleet.run(&format!("{loses_runs} -o all.json {job}")).exits(2).complains("--force");
     }
-    fleet.run(&format!("--html page.html {job}")).exits(0).prints("3 hosts").complains("--fresh");
+    fleet.run(&format!("--html page.html {job}")).exits(0).prints("3 hosts").prints("Verdicts:").complains("--fresh");
     assert!(fleet.sandbox.read("page.html").contains("three"));
     assert_eq!(
         states(&fleet.run(&format!("--fresh --limit one --format json {job}")).exits(3).json()),

@@ -184,6 +184,17 @@ fn the_gate_fails_on_a_cost_and_never_passes_one_that_it_cannot_judge() {
 }
 
 #[test]
+fn an_interval_that_misses_zero_without_a_verdict_is_explained() {
+    let sandbox = Sandbox::new();
+    let rows = |name: &str, new: [u32; 3]| new.map(|value| format!("{name},100,{value}\n")).concat();
+    let doubtful = format!("test,old,new\n{}", rows("get", [106, 109, 112]));
+    sandbox.write("alone.csv", &doubtful);
+    sandbox.write("among.csv", doubtful + &rows("put", [90, 100, 110]) + &rows("del", [90, 100, 110]));
+    assert!(!sandbox.spectax("compare alone.csv --unit s").exits(0).prints("slower").stdout.contains("misses zero"));
+    sandbox.spectax("compare among.csv --unit s").exits(0).prints("3 inconclusive").prints("misses zero");
+}
+
+#[test]
 fn the_quick_answer_has_every_part() {
     let sandbox = Sandbox::new();
     let mut outcome = sandbox.spectax("-- true").exits(0);

@@ -105,6 +105,7 @@ pub fn run(args: Args) -> Result<Exit> {
         }
         args.output.deliver(&Measured::new(&gathered.members, &results, &args.threshold.options())?)?;
         recall_failures(&results);
+        args.file.iter().for_each(|path| output::note(&format!("Results saved to {}", path.display())));
         output::note(&format!("Each host's results are in {}", gathered.folder().display()));
     }
     Ok(if is_whole { Exit::Done } else { Exit::Failed })

@@ -114,7 +114,7 @@ fn section(document: &mut Document, summary: &Summary, benchmarks: &[Rows], seve
     }
 }
 
-fn verdict_counts(rows: &[&Row]) -> String {
+pub fn verdict_counts(rows: &[&Row]) -> String {
     let verdicts = [Verdict::Slower, Verdict::Faster, Verdict::Same, Verdict::Inconclusive, Verdict::Unreplicated];
     let counts = verdicts.map(|verdict| (rows.iter().filter(|row| row.verdict == verdict).count(), verdict.word()));
     counts
@@ -152,7 +152,16 @@ pub fn remedies(comparison: &Comparison) -> Vec<String> {
         let which = if needs.len() == 1 { "the inconclusive row" } else { "half of the inconclusive rows" };
         format!("About {} a side should settle {which}.", count(*need as usize, "replicate"))
     });
+    let is_held_back = |row: &Row| {
+        row.verdict == Verdict::Inconclusive
+            && row.cost_pct.is_some_and(|cost| cost.abs() >= comparison.threshold_pct)
+            && row.cost_ci_pct.is_some_and(|[low, high]| low > 0.0 || high < 0.0)
+    };
     let others = [
+        (
+            main().any(is_held_back),
+            "An interval that misses zero can still be inconclusive: verdicts allow for flukes among several rows.",
+        ),
         (
             has(Remedy::Interleave),
             "To settle what drift leaves inconclusive, use `spectax ab`, or several runs a side.",

@@ -9,7 +9,7 @@ use super::document::{Column, Document, Text, Tone};
 use super::number::{percent, quantity};
 use super::text::count;
 use crate::analysis::attribution::Attribution;
-use crate::analysis::comparison::{Comparison, Summary};
+use crate::analysis::comparison::{Comparison, Row, Summary};
 use crate::fleet::groups::{Extreme, Group, Hardware, PERCENT, Spread};
 use crate::fleet::{Member, State};
 use crate::model::host::BARE_METAL;
@@ -56,10 +56,13 @@ pub fn overall(comparison: &Comparison) -> Document {
             .iter()
             .take(MOST_NAMES)
             .map(|(cost, summary)| format!("{} {}", summary.system.as_deref().unwrap_or_default(), percent(*cost)));
+        let is_judged = |row: &&Row| row.main && !row.is_control() && row.candidate.condition == candidate;
+        let rows: Vec<&Row> = comparison.rows.iter().filter(is_judged).collect();
         document.paragraph(format!(
             "Against {baseline}, {candidate} costs {} on the median host, as a geometric mean over its benchmarks ({basis}). \
-             Costliest: {}.",
+             Verdicts: {}. Costliest: {}.",
             percent(typical),
+            super::comparison::verdict_counts(&rows),
             highest.collect::<Vec<_>>().join(", ")
         ));
     }
