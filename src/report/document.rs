@@ -5,7 +5,7 @@
 use anstyle::{AnsiColor, Style};
 use tabled::builder::Builder;
 use tabled::settings::object::Columns;
-use tabled::settings::{Alignment, Padding};
+use tabled::settings::{Alignment, Color, Padding};
 use unicode_width::UnicodeWidthStr;
 
 use super::text::{markdown, printable};
@@ -82,15 +82,19 @@ impl Tone {
         Text { text: text.into(), tone: self }
     }
 
-    fn paint(self, lines: &str) -> String {
-        let style = match self {
-            Self::Plain => return lines.to_owned(),
+    fn style(self) -> Style {
+        match self {
+            Self::Plain => Style::new(),
             Self::Strong => Style::new().bold(),
             Self::Quiet => Style::new().dimmed(),
             Self::Good => AnsiColor::Green.on_default(),
             Self::Caution => AnsiColor::Yellow.on_default(),
             Self::Bad => AnsiColor::Red.on_default().bold(),
-        };
+        }
+    }
+
+    fn paint(self, lines: &str) -> String {
+        let style = self.style();
         lines.lines().map(|line| format!("{style}{line}{style:#}")).collect::<Vec<_>>().join("\n")
     }
 }
@@ -167,17 +171,17 @@ impl Table {
 
     fn to_terminal(&self) -> String {
         let widths = self.fitted_widths();
-        let fit = |text: &Text, width: &usize| text.tone.paint(&wrap_cell(&text.text, *width));
-        let mut builder = Builder::new();
-        if self.has_header() {
-            builder.push_record(
-                self.columns.iter().zip(&widths).map(|(column, width)| fit(&Tone::Quiet.of(&column.title), width)),
-            );
+        let titles: Vec<Text> = self.columns.iter().map(|column| Tone::Quiet.of(&column.title)).collect();
+        let rows = || self.has_header().then_some(&titles).into_iter().chain(&self.rows);
+        let fit = |(text, width): (&Text, &usize)| wrap_cell(&text.text, *width);
+        let mut table = Builder::from_iter(rows().map(|row| row.iter().zip(&widths).map(fit))).build();
+        // Colour comes last, because measuring text around its codes takes longer than all the rest.
+        for (row, cells) in rows().enumerate() {
+            for (column, cell) in cells.iter().enumerate().filter(|(_, cell)| !cell.text.is_empty()) {
+                let style = cell.tone.style();
+                table.modify((row, column), Color::new(format!("{style}"), format!("{style:#}")));
+            }
         }
-        for row in &self.rows {
-            builder.push_record(row.iter().zip(&widths).map(|(text, width)| fit(text, width)));
-        }
-        let mut table = builder.build();
         table.with(tabled::settings::Style::empty()).with(Padding::new(0, GAP, 0, 0));
         for (place, _) in self.columns.iter().enumerate().filter(|(_, column)| column.numeric) {
             table.modify(Columns::one(place), Alignment::right());
