@@ -1,6 +1,7 @@
 //! Counts × prices → a predicted cost, with a range. Nothing here is measured under the condition.
 
 pub mod canary;
+mod polling;
 mod tariff;
 mod tips;
 pub mod today;
@@ -10,6 +11,7 @@ mod tests;
 
 use serde::Serialize;
 
+use self::polling::Polling;
 use self::tariff::{Span, Tariff};
 use crate::model::counts::{Counts, Method, Stretch};
 use crate::model::results::Basis;
@@ -161,12 +163,13 @@ fn percent(bill: f64, counts: &Counts, pricing: &Pricing) -> f64 {
         Source::Today => counts.usage.system_seconds * 1e9,
         Source::Experiment { .. } => cpu,
     } * MOST_OF_ITS_TIME;
-    if pricing.is_paying {
-        let paid = bill.min(removable);
-        100.0 * paid / (time - paid)
-    } else {
-        100.0 * bill.max(-removable) / time
-    }
+    let polling = match (&pricing.source, &pricing.tariff) {
+        (Source::Experiment { .. }, Some(tariff)) => Polling::of(counts, tariff),
+        _ => Polling::default(),
+    };
+    let on_the_other_side = |sign| polling.time_with(time, bill, sign).max(time - removable);
+    let ratio = if pricing.is_paying { time / on_the_other_side(-1.0) } else { on_the_other_side(1.0) / time };
+    100.0 * (ratio - 1.0)
 }
 
 fn call_costs(counts: &Counts, tariff: &Tariff) -> Vec<CallCost> {

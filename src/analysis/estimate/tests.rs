@@ -80,6 +80,29 @@ fn waiting_dilutes_a_run_but_not_a_service() {
 }
 
 #[test]
+fn a_polling_thread_multiplies_the_cost_from_either_side() {
+    // A switch takes 10 µs, or 15 under the candidate.
+    let probes = [PLAIN, ("context-switch", 20_400.0, 31_200.0)];
+    let polled = |seconds: f64, sleeps: f64| {
+        let mut counts = reader(seconds);
+        counts.calls.total += sleeps;
+        counts.calls.by_name.insert("clock_nanosleep".into(), sleeps);
+        counts.usage.context_switches = 2.0 * sleeps;
+        (counts.usage.user_seconds, counts.usage.system_seconds) = (0.5, seconds - 0.5);
+        counts
+    };
+    // The work goes from 1 s to 1.2 s, in gaps of 20 µs between wakings that go from 20.1 µs to 30.3.
+    let (before, after) = (1.0 * 40.1 / 20.0, 1.2 * 50.3 / 20.0);
+    let cost = 100.0 * (after / before - 1.0);
+    assert_costs(&predict(&probes, &polled(before, 50_000.0), &host(false)), cost);
+    assert_costs(&predict(&probes, &polled(after, 60_000.0), &host(true)), cost);
+
+    let mut waiting = polled(before, 50_000.0);
+    waiting.usage.elapsed_seconds = 10.0;
+    assert_costs(&predict(&probes, &waiting, &host(false)), 7.1);
+}
+
+#[test]
 fn slower_kernel_work_is_charged_and_noise_is_not() {
     // 0.4 s of kernel time lies beyond the calls' own, and mmap's is slowed by a tenth.
     assert_costs(&predict(&[PLAIN, ("mmap", 2200.0, 2800.0)], &reader(1.0), &host(false)), 24.0);
