@@ -78,8 +78,7 @@ impl<'a> Fleet<'a> {
         let rollout = job.disrupts().then(|| Rollout::open(&state, job, options)).transpose()?;
         rollout.iter().try_for_each(|rollout| rollout.check_no_other_job(&hosts, options.fresh))?;
         let store = Store::open(&state, job, options)?;
-        let kept = if options.begins_again(job) { Vec::new() } else { store.members(&hosts, Member::condensed) };
-        let members = kept.into_iter().map(|member| (member.system.clone(), member)).collect();
+        let members = if options.begins_again(job) { HashMap::new() } else { store.members(&hosts, Member::condensed) };
         Ok(Self { job, options, hosts, rollout, store, members })
     }
 
@@ -146,8 +145,7 @@ impl Gathered {
             let runs = self.members.iter_mut().flat_map(|member| &mut member.runs);
             return runs.for_each(|run| run.warnings.push(Warning::new("samples-condensed", message.clone())));
         }
-        let mut whole: HashMap<String, Member> =
-            self.store.members(&hosts, identity).into_iter().map(|member| (member.system.clone(), member)).collect();
+        let mut whole = self.store.members(&hosts, identity);
         for member in &mut self.members {
             if let Some(whole) = whole.remove(&member.system) {
                 *member = whole;
@@ -208,7 +206,8 @@ mod tests {
         let answer = include_bytes!("../../tests/data/formats/results-v1.json");
         let hosts = ["one", "two"].map(String::from);
         hosts.iter().for_each(|host| store.save(host, answer).unwrap());
-        let mut gathered = Gathered { members: store.members(&hosts, Member::condensed), store };
+        let members = store.members(&hosts, Member::condensed).into_values().collect();
+        let mut gathered = Gathered { members, store };
         let mut restored = |most_bytes| {
             gathered.restore_samples(most_bytes as u64);
             let run = &gathered.members[1].runs[0];

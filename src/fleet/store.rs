@@ -1,5 +1,6 @@
 //! Keeps each host's answer as it arrives, so that running again finishes only what is missing.
 
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
@@ -60,7 +61,7 @@ impl Store {
     }
 
     /// Those of `hosts` that have answered. Reading them is most of a large fleet's report, so every CPU helps.
-    pub fn members(&self, hosts: &[String], trim: fn(Member) -> Member) -> Vec<Member> {
+    pub fn members(&self, hosts: &[String], trim: fn(Member) -> Member) -> HashMap<String, Member> {
         let read = |host: &String| Member::answered(host, self.kind, &fs::read(self.path(host)).ok()?).ok().map(trim);
         let share = hosts.len().div_ceil(std::thread::available_parallelism().map_or(1, usize::from)).max(1);
         std::thread::scope(|threads| {
@@ -71,6 +72,7 @@ impl Store {
             readers
                 .into_iter()
                 .flat_map(|reader| reader.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .map(|member| (member.system.clone(), member))
                 .collect()
         })
     }
