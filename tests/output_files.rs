@@ -100,6 +100,14 @@ fn force_covers_only_the_file_that_was_there_when_it_was_given() {
 }
 
 #[test]
+fn force_does_not_let_a_run_that_measured_nothing_replace_a_file() {
+    let sandbox = Sandbox::new();
+    sandbox.write("r.json", "precious");
+    sandbox.spectax("ab default default -o r.json --force -- false").complains("nothing was measured");
+    assert_eq!(sandbox.read("r.json"), "precious");
+}
+
+#[test]
 fn force_does_not_cover_what_the_command_wrote_meanwhile() {
     let sandbox = Sandbox::new();
     sandbox.write("page", "old");

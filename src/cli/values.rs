@@ -32,11 +32,12 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 /// As a full path, since a guest or a later boot opens it again.
 pub fn input_file(text: &str) -> Result<PathBuf, String> {
     let again = "name a regular file, which every run can read from its start";
-    let path = Path::new(text).canonicalize().map_err(|error| format!("{error}; {again}"))?;
-    if !path.is_file() {
-        return Err(again.to_owned());
+    // This comes first, since a pipe such as the shell's `<(...)` has no full path, and would seem to be missing.
+    let metadata = std::fs::metadata(text).map_err(|error| format!("{error}; {again}"))?;
+    if !metadata.is_file() {
+        return Err(format!("that is a pipe, a device or a folder; {again}"));
     }
-    std::fs::File::open(&path).map(|_| path).map_err(|error| error.to_string())
+    std::fs::File::open(text).and_then(|_| Path::new(text).canonicalize()).map_err(|error| error.to_string())
 }
 
 pub fn pin(text: &str) -> Result<Pin, String> {

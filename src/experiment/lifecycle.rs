@@ -214,18 +214,22 @@ pub(super) fn start_guardian(sink: &mut dyn Sink) -> Result<Guardian> {
 
 /// Writes to the path in the plan. If that has since become impossible, to the state folder.
 pub(super) fn save(plan: &Plan, results: &Results, sink: &mut dyn Sink) -> Result<PathBuf> {
-    let may_replace =
-        plan.output_consent.covers(&plan.output) || results_file::holds_only(&plan.output, results.runs.iter());
+    // Consent was given to put new measurements in the file's place, and a mistyped command brings none.
+    let is_empty = results.runs.iter().all(|run| run.series.is_empty());
+    let has_consent = plan.output_consent.covers(&plan.output);
+    let may_replace = (has_consent && !is_empty) || results_file::holds_only(&plan.output, results.runs.iter());
     let if_exists = IfExists::Refuse.unless_forced(may_replace);
     if plan.output.metadata().is_ok_and(|metadata| metadata.file_type().is_fifo()) {
         sink.note(&format!("Writing the results to the pipe {}, once it has a reader.", plan.output.display()));
     }
     let Err(error) = results_file::write(&plan.output, results, if_exists) else { return Ok(plan.output.clone()) };
     if !may_replace && plan.output.is_file() {
-        sink.warn(&format!(
-            "{} has been written since the experiment began, and is left as it is",
-            plan.output.display()
-        ));
+        let path = plan.output.display();
+        if has_consent {
+            sink.warn(&format!("nothing was measured, so {path} is left as it is"));
+        } else {
+            sink.warn(&format!("{path} has been written since the experiment began, and is left as it is"));
+        }
     } else {
         sink.warn(&format!("{error:#}"));
     }

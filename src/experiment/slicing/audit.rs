@@ -25,11 +25,10 @@ const TOLERANCE: f64 = 0.01;
 /// The chances that a test fails sound slices. They are small because the tests are repeated after every replicate.
 const FALSE_ALARM_OF_HARSH: f64 = 0.002;
 const FALSE_ALARM_OF_WHOLE: f64 = 0.004;
-/// The error of slices, as a multiple of the change that harsh ones make. Waiting is the worst case: usual slices hide
-/// half of it and harsh ones three quarters, which gives 2. The harsh replicates in the estimate add a little.
-const ERROR_PER_CHANGE: f64 = 2.5;
-/// Sides that behave alike are distorted alike, so an error that the audit did not see is bounded by the cost itself.
-const MOST_UNSEEN_PART_OF_COST: f64 = 0.75;
+/// The leeway is added to an interval that already allows for noise, so it needs only a part of its own. These are the
+/// smallest parts with which the simulated worst case is held nine times in ten.
+const PART_OF_NOISE_IN_COST: f64 = 0.9;
+const PART_OF_NOISE_IN_CHANGE: f64 = 0.7;
 
 /// Every figure is the logarithm of a time, and every list of them has one for each side.
 pub struct Audit {
@@ -52,6 +51,27 @@ struct Difference {
 impl Difference {
     fn exceeds(self, tolerance: f64, false_alarm: f64) -> bool {
         self.size.abs() > tolerance && self.size.abs() > self.spread.half_width_missing(false_alarm)
+    }
+}
+
+/// How wrong slices can be, in terms of what they show. The worst case is a cost that is all waiting, because a wait
+/// goes on while its side is stopped, and only the part during which that side runs is counted.
+struct WorstCase {
+    error_per_cost: f64,
+    /// For each unit by which harsh slices change the cost.
+    error_per_change: f64,
+}
+
+impl WorstCase {
+    /// The more sides there are, the longer each is stopped, and the more of a wait is hidden.
+    fn among(sides: usize) -> Self {
+        /// The second replicate is already harsh, so a short experiment has more than one in [`HARSH_EVERY`].
+        const HARSH_PART: f64 = 1.0 / 3.0;
+        let in_usual = 1.0 / sides as f64;
+        let in_harsh = in_usual / 2.0;
+        let counted = (1.0 - HARSH_PART) * in_usual + HARSH_PART * in_harsh;
+        let hidden = 1.0 - counted;
+        Self { error_per_cost: hidden / counted, error_per_change: hidden / (in_usual - in_harsh) }
     }
 }
 
@@ -148,13 +168,16 @@ impl Audit {
     pub fn leeway(&self, side: usize) -> f64 {
         let counted = [costs(&self.sliced, side), costs(&self.harsh, side)].concat();
         let Some(cost) = mean(&counted) else { return 0.0 };
-        // A cost that is within its own noise counts too, since slices may be what made it so small.
-        let most_unseen = MOST_UNSEEN_PART_OF_COST * cost.abs();
+        let worst = WorstCase::among(self.candidates().end);
+        // Sides that behave alike are distorted alike, so the cost itself bounds an error that the audit did not see.
+        // Noise may have made the cost look smaller than it is.
+        let noise_in_cost = Spread::of_mean(&counted).map_or(0.0, |spread| spread.error);
+        let most_unseen = worst.error_per_cost * (cost.abs() + PART_OF_NOISE_IN_COST * noise_in_cost);
         let of_harsh = self.harsh_change(side).map_or(most_unseen, |change| {
             let (size, noise) = (change.size.abs(), change.spread.half_width());
-            let seen = ERROR_PER_CHANGE * (size.powi(2) - noise.powi(2)).max(0.0).sqrt();
-            let possible = ERROR_PER_CHANGE * size + noise;
-            seen.max(possible.min(most_unseen))
+            let seen = (size.powi(2) - noise.powi(2)).max(0.0).sqrt();
+            let possible = size + PART_OF_NOISE_IN_CHANGE * noise;
+            (worst.error_per_change * possible).min(most_unseen).max(worst.error_per_change * seen)
         });
         match self.suspicion(side) {
             Some(size) if self.whole.len() >= LEAST_WHOLE_TO_JUDGE => of_harsh.max(size.abs()),
