@@ -1,10 +1,11 @@
 //! Loads at a fixed rate, whose results are latencies.
 
+use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
 use serde_json::Value;
 
-use super::support::{User, measure};
+use super::support::{User, measure, on_path};
 use crate::common::{Outcome, Sandbox};
 
 const PRINTING: &str = include_str!("../data/workloads/rate.toml");
@@ -18,9 +19,9 @@ rate = 150
 command = "oha -q {{rate}} -z 2s -c {{connections}} -w --latency-correction --no-tui --output-format json http://{{endpoint}}/"
 "#;
 
-/// spectax, with oha where `nobody` can run it too.
+/// spectax, with oha in a folder that only its owner can enter, as `cargo install` leaves it.
 fn with_oha(sandbox: &Sandbox, arguments: &str) -> Command {
-    let copy = r#"mkdir -p -m 755 bin && chmod 755 . && install "$(command -v oha)" bin/"#;
+    let copy = r#"mkdir -p -m 700 bin && chmod 755 . && install "$(command -v oha)" bin/"#;
     assert!(sandbox.program("sh").args(["-c", copy]).status().unwrap().success(), "oha is not on the PATH");
     let mut command = User::Own.command(sandbox, arguments);
     command.env("PATH", format!("{}:/usr/bin:/bin", sandbox.path("bin").display()));
@@ -138,4 +139,22 @@ fn postgres_gives_percentiles_from_its_log() {
         run.series("postgres/read-only").map(|it| it["samples"][0]["value"].as_f64().unwrap()).collect();
     // The median of positive numbers is at most twice their mean, which pgbench works out by itself.
     assert!(values[0] > 0.0 && values[0] < values[1] && values[0] <= 2.0 * values[2], "{values:?}");
+}
+
+#[test]
+#[ignore = "needs root; scripts/test runs it"]
+fn a_program_in_roots_home_is_run_from_a_copy_and_named_if_that_fails() {
+    let sandbox = Sandbox::new();
+    let run = |script: &str, requires: &str| {
+        let path = on_path(&sandbox, "private-tool", script);
+        std::fs::set_permissions(sandbox.path("bin"), PermissionsExt::from_mode(0o700)).unwrap();
+        let file = format!("format = 1\nunprivileged = true\n{requires}\n[measure]\ncommand = 'private-tool'");
+        sandbox.write("own.toml", file);
+        let mut command = User::Own.command(&sandbox, "run -b own.toml --replicates 1");
+        Outcome::from(command.env("PATH", path).output().unwrap())
+    };
+    let requires = "requires = [{ program = 'private-tool' }]";
+    run("test $(id -u) = 65534", requires).exits(0);
+    run("cat $(dirname $0)/its-data", requires).exits(3).complains("who cannot reach").complains("/usr/local");
+    run("true", "").exits(3).complains("bin/private-tool or the files beside it");
 }

@@ -1,7 +1,8 @@
 //! Finds the programs that a workload needs.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 
 use wildmatch::WildMatch;
 
@@ -90,6 +91,23 @@ pub fn stand_ins(setup: &Setup) -> Vec<(&str, PathBuf)> {
             Some((program, distribution::stand_ins(program).iter().find_map(|name| find(name, &folders))?))
         })
         .collect()
+}
+
+/// Where `program` is, if only its owner can run it: it lies in root's home, say, and nowhere else on the search path.
+pub fn private_to_its_owner(program: &str, setup: &Setup) -> Option<PathBuf> {
+    let folders = folders(setup, &[]);
+    let mut found = Vec::new();
+    for name in [&[program], distribution::stand_ins(program)].concat() {
+        found.extend(folders.iter().filter_map(|folder| find_program(&folder.join(name).to_string_lossy())));
+    }
+    // A link must be within reach, and so must what it leads to.
+    let anyone_can_run = |path: &PathBuf| is_open(path) && path.canonicalize().is_ok_and(|target| is_open(&target));
+    if found.iter().any(anyone_can_run) { None } else { found.into_iter().next() }
+}
+
+/// Whether every user may run this file, and enter each folder above it.
+fn is_open(path: &Path) -> bool {
+    path.ancestors().all(|part| part.metadata().is_ok_and(|metadata| metadata.permissions().mode() & 0o001 != 0))
 }
 
 /// The missing programs, and the line that installs them.

@@ -27,6 +27,8 @@ pub struct ShellCommand<'a> {
     /// How errors name it.
     title: String,
     script: Script,
+    /// The script as the workload has it, before anything is put in front of it.
+    as_written: String,
     launcher: &'a Launcher,
     cpus: &'a [usize],
     remote: Option<&'a RemoteLoad>,
@@ -46,6 +48,7 @@ impl<'a> ShellCommand<'a> {
         Self {
             workspace,
             title,
+            as_written: script.text.clone(),
             script,
             launcher: &workspace.context.outside,
             cpus: &workspace.context.cpus,
@@ -137,7 +140,12 @@ impl<'a> ShellCommand<'a> {
             is_missing.then(|| "a program could not be run".to_owned())
         });
         match finished.fault("--set timeout=...").or(hidden.map(|stage| format!("failed inside a pipeline: {stage}"))) {
-            Some(fault) => bail!("{} {fault}{}", self.title, child::last_words(output.as_bytes())),
+            Some(fault) => {
+                let is_over_ssh = self.remote.is_some_and(|remote| !remote.is_on_the_host());
+                let hint =
+                    if is_over_ssh { String::new() } else { self.workspace.hint_on_private_programs(&self.as_written) };
+                bail!("{} {fault}{}{hint}", self.title, child::last_words(output.as_bytes()))
+            }
             None => Ok(Completed { finished, output }),
         }
     }

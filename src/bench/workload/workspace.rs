@@ -27,7 +27,8 @@ use crate::sys::{file, own_binary};
 /// The user and group `nobody`.
 const NOBODY: u32 = if cfg!(target_os = "macos") { u32::MAX - 1 } else { 65534 };
 
-/// Holds links under the names that the workload uses, to programs that have others here.
+/// Holds links under the names that the workload uses, to programs that have others here. It also holds copies of the
+/// programs that `nobody` cannot reach.
 const STAND_INS: &str = ".stand-ins";
 
 thread_local! {
@@ -80,12 +81,56 @@ impl Workspace {
         }
         workspace.run_untimed("fetching", &case.setup.fetch, &values)?;
         if case.setup.unprivileged && rustix::process::geteuid().is_root() {
+            workspace.copy_private_programs()?;
             hand_over(&workspace.folder)?;
             workspace.owner = Some(NOBODY);
         }
         workspace.cleanup_values = Some(values.clone());
         workspace.run_untimed("the set-up", &case.setup.commands, &values)?;
         Ok(workspace)
+    }
+
+    /// `cargo install` leaves a program in root's home, which `nobody` cannot enter. A copy gives away no more than the
+    /// program that was going to be run, and it has none of the original's special rights. The folder must still be
+    /// root's alone, so that no other user can put a link where root writes.
+    fn copy_private_programs(&self) -> Result<()> {
+        let (setup, copies) = (&self.first_case.setup, self.folder.join(STAND_INS));
+        // A program that is named by its path is not looked for on the search path, so a copy would not be used.
+        for required in setup.requires.iter().filter(|required| !required.program.contains('/')) {
+            let Some(original) = programs::private_to_its_owner(&required.program, setup) else { continue };
+            let path = copies.join(&required.program);
+            let copy = || {
+                fs::create_dir_all(&copies)?;
+                // A stand-in's link may be there, and writing through it would overwrite the original.
+                let _ = fs::remove_file(&path);
+                let mut file = File::options().write(true).create_new(true).mode(0o700).open(&path)?;
+                std::io::copy(&mut File::open(&original)?, &mut file)
+            };
+            copy().with_context(|| {
+                format!("cannot copy {} to where `nobody` can run it (TMPDIR chooses the place)", original.display())
+            })?;
+        }
+        Ok(())
+    }
+
+    /// A likely cause and its fix, to follow the failure of `script`. It is empty unless the script calls a program that
+    /// the workload's user cannot reach. Even a copy of that fails if it needs the files beside it.
+    pub fn hint_on_private_programs(&self, script: &str) -> String {
+        if self.owner.is_none() {
+            return String::new();
+        }
+        let setup = &self.first_case.setup;
+        let required = setup.requires.iter().map(|required| required.program.as_str());
+        let called = required.filter(|program| template::mentions(script, program));
+        let mut programs = called.chain(script.lines().filter_map(template::first_program));
+        match programs.find_map(|program| programs::private_to_its_owner(program, setup)) {
+            Some(path) => format!(
+                "\nThis workload runs as `nobody`, who cannot reach {} or the files beside it. If that is the cause, \
+                 install it outside root's home, such as in /usr/local, or run spectax as an ordinary user.",
+                path.display()
+            ),
+            None => String::new(),
+        }
     }
 
     fn run_untimed(&self, what: &str, commands: &[String], values: &Values) -> Result<()> {
