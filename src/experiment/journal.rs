@@ -33,7 +33,14 @@ pub enum Event {
     /// A session began. Its state is kept the first time.
     Entered { condition: usize, verified: Option<Box<Verified>> },
     /// The baseline's peak, of which this benchmark's rate is a share. It comes before the benchmark's warm-ups.
-    Peak { benchmark: usize, per_second: f64, warnings: Vec<Warning> },
+    Peak {
+        benchmark: usize,
+        per_second: f64,
+        /// The most that the generator of the fixed rate sent in a second, where another program found the peak.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        most_sent: Option<f64>,
+        warnings: Vec<Warning>,
+    },
     /// The first warm-up of a benchmark under a condition.
     #[serde(rename = "warmed")]
     Warmup { benchmark: usize, condition: usize, warmed: Warmup },
@@ -66,7 +73,9 @@ pub enum Event {
 impl Event {
     pub fn amend(&self, plan: &mut Plan) {
         match self {
-            Self::Peak { benchmark, per_second, .. } => plan.benchmarks[*benchmark].set_peak(*per_second),
+            Self::Peak { benchmark, per_second, most_sent, .. } => {
+                plan.benchmarks[*benchmark].set_peak(*per_second, *most_sent)
+            }
             Self::Extended(stopping) => plan.stopping = *stopping,
             Self::Redirected { output, consent } => (plan.output, plan.output_consent) = (output.clone(), *consent),
             Self::Surveyed { update, conditions } => plan.complete(update.clone(), conditions.clone()),

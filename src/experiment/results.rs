@@ -221,6 +221,7 @@ impl<'a> ResultsBuilder<'a> {
     fn note_rates(&mut self) {
         for benchmark in &self.plan.benchmarks {
             let Some(words) = benchmark.fixed_rate().and_then(FixedRate::in_words) else { continue };
+            self.run.warnings.extend(benchmark.fixed_rate().and_then(|rate| rate.warning(benchmark.name())));
             for record in &mut self.run.conditions {
                 record.facts.insert(rate::fact_name(benchmark.name()), words.clone());
             }

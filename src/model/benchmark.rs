@@ -41,11 +41,11 @@ impl Benchmark {
         Some(Self::Workload(Box::new(WorkloadCase { measure, fixed_rate: None, ..(**case).clone() })))
     }
 
-    pub fn set_peak(&mut self, per_second: f64) {
+    pub fn set_peak(&mut self, per_second: f64, most_sent: Option<f64>) {
         if let Self::Workload(case) = self
             && let Some(rate) = &mut case.fixed_rate
         {
-            rate.peak = Some(per_second);
+            (rate.peak, rate.most_sent) = (Some(per_second), most_sent);
         }
     }
 

@@ -158,3 +158,27 @@ fn a_program_in_roots_home_is_run_from_a_copy_and_named_if_that_fails() {
     run("cat $(dirname $0)/its-data", requires).exits(3).complains("who cannot reach").complains("/usr/local");
     run("true", "").exits(3).complains("bin/private-tool or the files beside it");
 }
+
+#[test]
+#[ignore = "needs Python; scripts/test runs it"]
+fn a_share_that_is_too_much_for_its_generator_is_lowered_and_says_so() {
+    let sandbox = Sandbox::new();
+    let server = "[server]\ncommand = 'python3 -m http.server --bind {{address}} {{port}}'\n[measure]\n";
+    // The generator of the fixed rate is another program, and sends a fifth of the peak at most.
+    let file = PRINTING.replace("[measure]\n", server).replace("most=${CAPACITY:-10000}", "most=2000");
+    sandbox.write("rate.toml", file.replace("echo at {{rate}}", "printf 'at %s\\n' {{rate}}"));
+    let ab = |flags: &str| sandbox.spectax(&format!("ab default env.A=1 -b rate.toml --replicates 1 {flags}"));
+    ab("").exits(0).complains("The rate for rate is 1200 a second (12% of the").complains("sends only 2000");
+    let outcome = ab("--set rate=10% --format json").exits(0).complains("1000 a second (10% of the baseline's peak)");
+    assert_eq!(outcome.warning("rate-lowered"), None);
+    ab("--set rate=5000").exits(3).complains("was not reached");
+}
+
+#[test]
+#[ignore = "needs nginx, wrk and oha; scripts/test runs it"]
+fn nginx_can_be_measured_at_half_of_its_peak() {
+    let sandbox = Sandbox::new();
+    let run = measure(&sandbox, with_oha(&sandbox, "run -b nginx --replicates 1 --set rate=50%"), 0);
+    assert_eq!(run.metrics("nginx"), LATENCIES);
+    assert!(run.fact("rate for nginx").contains("50%"));
+}

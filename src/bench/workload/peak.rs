@@ -3,8 +3,10 @@
 use anyhow::{Context, Result, ensure};
 
 use crate::bench::{self, BenchContext, Reading, Warmup};
+use crate::formats::workload::template;
 use crate::model::benchmark::Benchmark;
-use crate::model::rate::is_per_second;
+use crate::model::rate::{RATE, is_per_second};
+use crate::model::workload::WorkloadCase;
 use crate::stats::summary::median;
 
 /// The peak is the median of this many samples, so that one bad second does not set the rate of a whole experiment.
@@ -23,16 +25,44 @@ pub fn of(warmup: &Warmup, samples: &[Reading]) -> Result<f64> {
     median(&rates).context("the load with no limit gave no figure")
 }
 
+/// The load of the fixed rate, told to send as much as `peak`, with nothing to hold it to that. It shows how much that
+/// generator can send: oha needs more CPU time for a request than wrk does, and may not keep up with a fast server.
+/// `None` where one program does both jobs, or where there is no server to load.
+pub fn generator_trial(benchmark: &Benchmark, peak: f64) -> Option<Benchmark> {
+    let Benchmark::Workload(case) = benchmark else { return None };
+    let flat_out = case.fixed_rate.as_ref()?.flat_out.as_ref()?;
+    if case.server.is_none()
+        || template::first_program(&flat_out.command) == template::first_program(&case.measure.command)
+    {
+        return None;
+    }
+    let mut trial = WorkloadCase { fixed_rate: None, ..(**case).clone() };
+    trial.constants.insert(RATE.to_owned(), format!("{:.0}", peak.max(1.0)));
+    Some(Benchmark::Workload(Box::new(trial)))
+}
+
+/// The rate that these samples of a [`generator_trial`] reached.
+pub fn most_sent(warmup: &Warmup, samples: &[Reading]) -> Option<f64> {
+    let place = warmup.metrics.iter().position(|metric| is_per_second(&metric.unit))?;
+    median(&Vec::from_iter(samples.iter().filter_map(|sample| *sample.values.get(place)?)))
+}
+
 /// `benchmark` with any peak that it waits for measured here and now. An experiment has its baseline's worker do that.
 pub fn settled(benchmark: &Benchmark, context: &BenchContext) -> Result<Benchmark> {
-    let mut settled = benchmark.clone();
-    if let Some(flat_out) = benchmark.to_find_the_peak() {
-        let mut bench = bench::set_up(&flat_out, context)?;
+    let sample = |load: &Benchmark| -> Result<(Warmup, Vec<Reading>)> {
+        let mut bench = bench::set_up(load, context)?;
         let warmup = bench.warm()?;
         bench.start(&context.cpus)?;
         let samples = (0..SAMPLES).map(|_| bench.sample()).collect::<Result<Vec<_>>>()?;
         bench.stop()?;
-        settled.set_peak(of(&warmup, &samples)?);
+        Ok((warmup, samples))
+    };
+    let mut settled = benchmark.clone();
+    if let Some(flat_out) = benchmark.to_find_the_peak() {
+        let (warmup, samples) = sample(&flat_out)?;
+        let peak = of(&warmup, &samples)?;
+        let trial = generator_trial(benchmark, peak).as_ref().map(sample).transpose()?;
+        settled.set_peak(peak, trial.and_then(|(warmup, samples)| most_sent(&warmup, &samples)));
     }
     Ok(settled)
 }

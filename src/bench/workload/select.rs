@@ -107,7 +107,8 @@ impl Options {
         };
         let rate = set.map_or(Ok(case.loads.rate), |set| Rate::parse(&set.value)).map_err(fault)?;
         let (measure, flat_out) = case.loads.at(rate).map_err(|message| fault(&message))?;
-        let fixed_rate = rate.map(|asked| FixedRate { asked, flat_out: flat_out.cloned(), peak: None });
+        let fixed_rate =
+            rate.map(|asked| FixedRate { asked, flat_out: flat_out.cloned(), peak: None, most_sent: None });
         let setup = programs::needed_for(workload, &case.loads, &programs::measures(measure, fixed_rate.as_ref()));
         Ok(Load { setup, measure: measure.clone(), fixed_rate })
     }

@@ -3,10 +3,11 @@
 
 use super::{Driver, OpenSessions};
 use crate::bench::workload::peak;
+use crate::bench::{Reading, Warmup};
 use crate::experiment::journal::Event;
 use crate::experiment::planner::{BASELINE, Block};
 use crate::experiment::turn::ConditionFault;
-use crate::model::benchmark::Pin;
+use crate::model::benchmark::{Benchmark, Pin};
 use crate::model::warning;
 use crate::worker::{Fault, Reply, Request, SetUpOptions};
 
@@ -19,10 +20,29 @@ impl Driver<'_> {
         if block.conditions[0] != BASELINE {
             return Err(refused("the baseline was skipped, so its peak is unknown: give the rate as a number".into()));
         }
+        let (warmup, samples) = self.sample_under_baseline(place, flat_out, open)?;
+        let per_second = peak::of(&warmup, &samples).map_err(|error| refused(error.to_string()))?;
+        let mut most_sent = None;
+        if let Some(trial) = peak::generator_trial(&self.plan.benchmarks[place], per_second) {
+            // The trial overloads the generator on purpose, so its warnings say nothing about the experiment.
+            let (warmup, samples) = self.sample_under_baseline(place, trial, open)?;
+            most_sent = peak::most_sent(&warmup, &samples);
+        }
+        let warnings = warmup.warnings.into_iter().chain(samples.into_iter().flat_map(|sample| sample.warnings));
+        Ok(Some(Event::Peak { benchmark: place, per_second, most_sent, warnings: warning::distinct(warnings) }))
+    }
+
+    /// A few samples of `load`, which stands in for the benchmark at `place`.
+    fn sample_under_baseline(
+        &self,
+        place: usize,
+        load: Benchmark,
+        open: &mut OpenSessions,
+    ) -> Result<(Warmup, Vec<Reading>), ConditionFault> {
         let mut ask = |request| open.sessions[0].call(&request, self.deadline()).map_err(|fault| (BASELINE, fault));
         let options = SetUpOptions { env: self.plan.conditions[BASELINE].env(), tries_read_only: false };
-        let Reply::Warmup(warmup) = ask(Request::SetUp(place, flat_out, options))? else {
-            return Err(refused("the load with no limit gave no figure".into()));
+        let Reply::Warmup(warmup) = ask(Request::SetUp(place, load, options))? else {
+            return Err((BASELINE, Fault::Refused("the load with no limit gave no figure".into())));
         };
         ask(Request::Start(place, self.plan.pin.clone().unwrap_or(Pin::Anywhere)))?;
         let mut samples = Vec::new();
@@ -33,8 +53,6 @@ impl Driver<'_> {
         }
         // It is not torn down. The set-up that follows replaces it, and takes over its folder.
         ask(Request::Stop(place))?;
-        let per_second = peak::of(&warmup, &samples).map_err(|error| refused(error.to_string()))?;
-        let warnings = warmup.warnings.into_iter().chain(samples.into_iter().flat_map(|sample| sample.warnings));
-        Ok(Some(Event::Peak { benchmark: place, per_second, warnings: warning::distinct(warnings) }))
+        Ok((warmup, samples))
     }
 }
