@@ -7,7 +7,7 @@ use super::state::{BenchmarkState, ExperimentState};
 use crate::model::benchmark::Benchmark;
 use crate::model::results::{Stop, is_control};
 use crate::rig::RigKind;
-use crate::stats::ratio::{Allowance, Spread};
+use crate::stats::ratio::{Allowance, Pairs, Spread};
 
 /// Under a firm limit, the rounds that every benchmark gets before the slow ones must share the time.
 const FIRST_ROUNDS: u32 = 3;
@@ -187,11 +187,13 @@ impl StagePlanner<'_> {
         let compared = &self.conditions[usize::from(self.conditions.len() > 1)..];
         let audit = benchmark.audit();
         compared.iter().all(|place| {
-            let Some(spread) = benchmark.sides[*place].pairs.ratio().and_then(|ratio| ratio.spread) else {
-                return false;
-            };
+            let side = &benchmark.sides[*place];
             let leeway = audit.as_ref().map_or(0.0, |audit| audit.leeway(*place));
-            is_within(spread.after_extensions(self.state.extensions), goal - leeway)
+            let is_narrow = |pairs: &Pairs| {
+                let spread = pairs.ratio().and_then(|ratio| ratio.spread);
+                spread.is_some_and(|spread| is_within(spread.after_extensions(self.state.extensions), goal - leeway))
+            };
+            is_narrow(&side.pairs) && (side.tail_pairs.count() == 0 || is_narrow(&side.tail_pairs))
         })
     }
 

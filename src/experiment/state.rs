@@ -7,6 +7,7 @@ use super::slicing::{Audit, Manner, Turns};
 use crate::bench::Warmup;
 use crate::model::benchmark::{Benchmark, Pin};
 use crate::model::host::Host;
+use crate::model::rate;
 use crate::model::results::AuditedReplicate;
 use crate::stats::ratio::Pairs;
 use crate::stats::summary::mean;
@@ -51,6 +52,9 @@ pub struct SideState {
     /// The main metric, paired with the first condition's. For that one itself, paired with 1.
     pub pairs: Pairs,
     last_mean: f64,
+    /// The same for the 99th percentile, where that is a result too. Otherwise it is empty.
+    pub tail_pairs: Pairs,
+    last_tail: Option<f64>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -199,20 +203,41 @@ impl BenchmarkState {
         for (condition, side) in self.sides.iter_mut().enumerate() {
             if let Some(mean) = main_mean(readings, condition) {
                 (side.next_block, side.last_mean) = (block + 1, mean);
+                side.last_tail = side.place_of_tail().and_then(|place| mean_at(place, readings, condition));
                 fresh.push(condition);
             }
         }
         let (baseline_block, baseline_mean) = (self.sides[0].next_block, self.sides[0].last_mean);
+        let baseline_tail = self.sides[0].last_tail;
         for (condition, side) in self.sides.iter_mut().enumerate() {
             let completes_a_pair = side.next_block == block + 1 && baseline_block == block + 1;
             if completes_a_pair && (fresh.contains(&condition) || fresh.contains(&0)) {
                 side.pairs.add(if condition == 0 { 1.0 } else { baseline_mean }, side.last_mean);
+                if let Some((baseline_tail, tail)) = baseline_tail.zip(side.last_tail) {
+                    side.tail_pairs.add(if condition == 0 { 1.0 } else { baseline_tail }, tail);
+                }
             }
         }
     }
 }
 
+impl SideState {
+    /// The place of the 99th percentile among the metrics, if it is a result beside the main one.
+    fn place_of_tail(&self) -> Option<usize> {
+        let metrics = &self.warmed.as_ref()?.metrics;
+        if !rate::is_latency(&metrics.first()?.name) {
+            return None;
+        }
+        metrics.iter().position(|metric| metric.name == rate::P99_LATENCY)
+    }
+}
+
 fn main_mean(readings: &[SampleRecord], condition: usize) -> Option<f64> {
+    mean_at(0, readings, condition)
+}
+
+/// The mean of the metric at `place`.
+fn mean_at(place: usize, readings: &[SampleRecord], condition: usize) -> Option<f64> {
     let own = readings.iter().filter(|sample| sample.condition == condition);
-    mean(&own.filter_map(|sample| *sample.reading.values.first()?).collect::<Vec<_>>())
+    mean(&own.filter_map(|sample| *sample.reading.values.get(place)?).collect::<Vec<_>>())
 }

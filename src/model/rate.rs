@@ -103,6 +103,12 @@ impl FixedRate {
     }
 }
 
+/// Whether a benchmark with this main metric has latency as its result, as under a fixed rate. Its 99th percentile is
+/// then a result too. This goes by the name, so that it also holds for samples that were read back or imported.
+pub fn is_latency(main_metric: &str) -> bool {
+    main_metric.ends_with("latency")
+}
+
 /// The name under which results keep a benchmark's rate among their facts.
 pub fn fact_name(benchmark: &str) -> String {
     format!("rate for {benchmark}")

@@ -86,7 +86,7 @@ fn objections(gate: &Gate, limit_pct: f64) -> Vec<String> {
         let named = |row: &&Row| {
             let place = place(row.system.as_deref());
             let cost = row.cost_pct.map_or_else(|| "no ratio".to_owned(), percent);
-            format!("{} under {}{place} ({cost})", row.benchmark, row.candidate.condition)
+            format!("{} under {}{place} ({cost})", row.title(), row.candidate.condition)
         };
         some_of(&rows.iter().map(named).collect::<Vec<_>>())
     };

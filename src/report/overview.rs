@@ -5,6 +5,7 @@ use indexmap::IndexMap;
 use super::document::{Column, Document, Text, Tone};
 use super::number::{UNKNOWN, quantity};
 use crate::analysis::overview::{Overview, SeriesSummary};
+use crate::model::rate;
 
 pub fn document(overview: &Overview) -> Document {
     let mut groups: IndexMap<_, Vec<&SeriesSummary>> = IndexMap::new();
@@ -22,10 +23,15 @@ pub fn document(overview: &Overview) -> Document {
                 && series[place - 1].benchmark == series[place].benchmark
                 && series[place - 1].metric != series[place].metric
         };
-        document.table(
-            columns,
-            series.iter().enumerate().map(|(place, one)| cells(one, follows_its_main(place))).collect(),
-        );
+        let (mut rows, mut main_metric) = (Vec::new(), "");
+        for (place, one) in series.iter().enumerate() {
+            if !follows_its_main(place) {
+                main_metric = &one.metric;
+            }
+            let is_tail = rate::is_latency(main_metric) && one.metric == rate::P99_LATENCY;
+            rows.push(cells(one, follows_its_main(place) && !is_tail));
+        }
+        document.table(columns, rows);
     }
     document
 }

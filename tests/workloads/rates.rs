@@ -182,3 +182,44 @@ fn nginx_can_be_measured_at_half_of_its_peak() {
     assert_eq!(run.metrics("nginx"), LATENCIES);
     assert!(run.fact("rate for nginx").contains("50%"));
 }
+
+#[test]
+fn a_rise_of_the_99th_percentile_alone_leads_the_answer_and_fails_the_gate() {
+    let sandbox = Sandbox::new();
+    sandbox.write("rate.toml", PRINTING.replace("tail 9", "tail ${TAIL:-9}"));
+    let ab =
+        "ab default env.TAIL=18 -b rate.toml --set rate=5000 --replicates 3 --fail-above 5% -o a.json --html a.html";
+    let outcome = sandbox.spectax(ab).exits(1).complains("rate: p99 latency under env.TAIL=18");
+    outcome
+        .prints("makes the p99 latency of rate about 100% higher")
+        .prints("\nrate: median latency ")
+        .prints("\nrate: p99 latency ");
+    let page = sandbox.read("a.html");
+    assert!(page.contains("rate: p99 latency") && !page.contains("secondary metric"), "{page}");
+
+    let samples = sandbox.spectax("show a.json --format csv").exits(0).stdout;
+    let gate = |table: String| {
+        sandbox.write("t.csv", table);
+        sandbox.spectax("compare t.csv --fail-above 5%")
+    };
+    gate(samples.clone()).exits(1);
+    // Flat out, a latency follows from the throughput, and is no result.
+    gate(samples.replace("median latency", "time")).exits(0);
+    let without_tail = samples.lines().filter(|line| !(line.contains("TAIL") && line.contains("p99")));
+    gate(Vec::from_iter(without_tail).join("\n")).exits(3).complains("no cost to judge");
+}
+
+#[test]
+fn precision_waits_for_the_99th_percentile_too() {
+    let sandbox = Sandbox::new();
+    let replicates = |tail: &str| {
+        sandbox.write("rate.toml", PRINTING.replace("sleep 0.1", "").replace("tail 9", tail));
+        let ab = "ab default env.ODD=1 -b rate.toml --set rate=5000 --precision 5% --max-time 10m --format json";
+        let answer = sandbox.spectax(ab).exits(0).json();
+        answer["rows"][0]["candidate"]["n"].as_u64().unwrap()
+    };
+    assert_eq!(replicates("tail 9"), 10);
+    // The candidate's tail is 100 in its first few runs, and 140 from then on.
+    let unsteady = "tail $(if [ -z $ODD ]; then echo 100; else echo x >> runs; [ $(wc -l < runs) -lt 6 ] && echo 100 || echo 140; fi)";
+    assert!(replicates(unsteady) > 10);
+}

@@ -112,6 +112,10 @@ pub struct Row {
     pub basis: Basis,
     /// Whether this is the benchmark's main metric.
     pub main: bool,
+    /// Whether this is one of the latencies that are the results of a load at a fixed rate: the main one, or the 99th
+    /// percentile beside it.
+    #[serde(skip)]
+    pub(crate) is_latency_result: bool,
     /// The side that costs are relative to.
     pub baseline: Side,
     /// The side whose cost this row gives.
@@ -233,6 +237,16 @@ impl Side {
 }
 
 impl Row {
+    /// Whether the benchmark is judged by this row. Other rows only add detail.
+    pub(crate) fn is_result(&self) -> bool {
+        self.main || self.is_latency_result
+    }
+
+    /// The benchmark, with the metric where the benchmark has more than one result.
+    pub(crate) fn title(&self) -> String {
+        if self.is_latency_result { format!("{}: {}", self.benchmark, self.metric) } else { self.benchmark.clone() }
+    }
+
     pub(crate) fn is_control(&self) -> bool {
         is_control(&self.benchmark)
     }

@@ -7,8 +7,8 @@ use indexmap::{IndexMap, IndexSet};
 use super::{Baseline, Gap, Row, Side, Verdict, order, percent_of, warnings};
 use crate::analysis::replicates;
 use crate::model::results::{Better, ConditionRecord, Metric, Results, Run, Series, is_control};
-use crate::model::unit;
 use crate::model::warning::Warning;
+use crate::model::{rate, unit};
 use crate::stats::ratio::{Allowance, Ratio, Spread};
 use crate::stats::summary::mean;
 
@@ -170,7 +170,7 @@ impl ConditionPair<'_> {
             warnings.push(warnings::no_main_metric(benchmark, sides));
             return Vec::new();
         }
-        let mut rows = Vec::new();
+        let mut rows: Vec<Row> = Vec::new();
         for (metric, baseline) in before {
             let Some(candidate) = after.get(*metric) else { continue };
             let (wanted, main) = (&baseline[0].series.metric, rows.is_empty());
@@ -182,6 +182,11 @@ impl ConditionPair<'_> {
                     }
                 }
                 None => rows.push(self.row(baseline, candidate, main)),
+            }
+        }
+        if rows.first().is_some_and(|main| rate::is_latency(&main.metric)) {
+            for row in &mut rows {
+                row.is_latency_result = row.main || row.metric == rate::P99_LATENCY;
             }
         }
         rows
@@ -196,7 +201,20 @@ impl ConditionPair<'_> {
             benchmark: (*benchmark).to_owned(),
             candidate: self.candidate.name.clone(),
         };
-        lacking.map(gap).collect()
+        lacking.chain(self.lost_tails(rows)).map(gap).collect()
+    }
+
+    /// The benchmarks whose 99th percentile is a result of the baseline, and has no row.
+    fn lost_tails(&self, rows: &[Row]) -> Vec<&&str> {
+        let mut lost = Vec::new();
+        for main in rows.iter().filter(|row| row.main && row.is_latency_result) {
+            let Some((name, metrics)) = self.baseline.series.get_key_value(main.benchmark.as_str()) else { continue };
+            let has_row = rows.iter().any(|row| row.benchmark == main.benchmark && row.metric == rate::P99_LATENCY);
+            if metrics.contains_key(rate::P99_LATENCY) && !has_row {
+                lost.push(name);
+            }
+        }
+        lost
     }
 
     fn row(&self, baseline: &[RunSeries], candidate: &[RunSeries], main: bool) -> Row {
@@ -225,6 +243,7 @@ impl ConditionPair<'_> {
             better: metric.better,
             basis: baseline.iter().chain(candidate).map(|part| part.series.basis).fold(*basis, Ord::max),
             main,
+            is_latency_result: false,
             change_pct: estimate(&before, &after).map(|change| percent_of(change.value)),
             cost_pct: ratio.map(|ratio| percent_of(ratio.value)),
             cost_ci_pct: None,

@@ -67,8 +67,8 @@ pub fn allow_for_drift(rows: &mut [Row]) {
 }
 
 pub fn judge(rows: &mut [Row], threshold_pct: f64) {
-    for main in [true, false] {
-        let mut family: Vec<&mut Row> = rows.iter_mut().filter(|row| row.main == main).collect();
+    for is_result in [true, false] {
+        let mut family: Vec<&mut Row> = rows.iter_mut().filter(|row| row.is_result() == is_result).collect();
         let p_values: Vec<_> = family.iter().map(|row| row.ratio?.p_value(row.drift.unwrap_or_default())).collect();
         let tests = p_values.iter().flatten().count();
         for (row, significant) in family.iter_mut().zip(holm::significant(&p_values)) {

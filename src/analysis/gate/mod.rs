@@ -16,9 +16,9 @@ const CONDITION_EMPTY: &str = "condition-empty";
 /// All that keeps a comparison from passing.
 #[derive(Debug)]
 pub struct Gate<'a> {
-    /// Main rows above the limit, and shown to be slower.
+    /// Results above the limit, and shown to be slower.
     pub exceeded: Vec<&'a Row>,
-    /// Main rows above the limit, but too uncertain to call, which must not pass in silence.
+    /// Results above the limit, but too uncertain to call, which must not pass in silence.
     pub unjudged: Vec<&'a Row>,
     /// A cost that was not measured may be of any size.
     pub gaps: Vec<Gap>,
@@ -26,7 +26,7 @@ pub struct Gate<'a> {
     pub has_failures: bool,
     /// What was measured under a condition may not be what was meant.
     pub doubts: Vec<&'static str>,
-    /// Main rows below the limit, whose interval reaches above it or is missing.
+    /// Results below the limit, whose interval reaches above it or is missing.
     pub unsure: usize,
     /// The steps that were judged, if each condition was set against the one before it.
     pub newest: Vec<&'a Summary>,
@@ -54,13 +54,16 @@ pub fn check<'a>(comparison: &'a Comparison, results: &'a Results, limit_pct: f6
         // From nothing to something, or a rate that fell to nothing, is a cost beyond any limit.
         None => row.baseline.mean != row.candidate.mean,
     };
-    let main = || {
-        comparison.rows.iter().filter(|row| row.main && !row.is_control() && history.judges(&row.candidate.condition))
+    let judged = || {
+        comparison
+            .rows
+            .iter()
+            .filter(|row| row.is_result() && !row.is_control() && history.judges(&row.candidate.condition))
     };
     let unsure =
-        main().filter(|row| !is_above(row) && row.cost_ci_pct.is_none_or(|[_, high]| high > limit_pct)).count();
-    let doubts = if main().any(|row| row.paired) { warning::doubts(&warnings) } else { Vec::new() };
-    let (exceeded, unjudged) = main().filter(is_above).partition(|row| row.verdict == Verdict::Slower);
+        judged().filter(|row| !is_above(row) && row.cost_ci_pct.is_none_or(|[_, high]| high > limit_pct)).count();
+    let doubts = if judged().any(|row| row.paired) { warning::doubts(&warnings) } else { Vec::new() };
+    let (exceeded, unjudged) = judged().filter(is_above).partition(|row| row.verdict == Verdict::Slower);
     let has_failures = runs.iter().flat_map(|run| &run.failures).any(|failure| !history.is_past_failure(failure))
         || warnings.iter().any(|warning| warning.code == RUN_ERRORS)
         || comparison.warnings.iter().any(|warning| warning.code == CONDITION_EMPTY);

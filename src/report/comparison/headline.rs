@@ -29,11 +29,15 @@ pub fn kernel_change(KernelChange { releases: [old, new], mitigations, .. }: &Ke
 
 fn finding(comparison: &Comparison) -> Vec<String> {
     let (controls, rows): (Vec<&Row>, Vec<&Row>) =
-        comparison.rows.iter().filter(|row| row.main).partition(|row| row.is_control());
+        comparison.rows.iter().filter(|row| row.is_result()).partition(|row| row.is_control());
     let rows = if rows.is_empty() { controls } else { rows };
     // The question is what something costs, so an established cost leads over any gain.
     let rank = |row: &Row| (row.verdict == Verdict::Slower, row.moved(), row.verdict != Verdict::Same);
-    let lead = rows.iter().max_by(|a, b| rank(a).cmp(&rank(b)).then(a.movement().total_cmp(&b.movement())));
+    // The 99th percentile is noisy, so it leads only with an established change.
+    let candidates = rows.iter().copied().filter(|row| row.main || row.moved());
+    let lead = candidates.max_by(|a, b| rank(a).cmp(&rank(b)).then(a.movement().total_cmp(&b.movement())));
+    // Each benchmark is counted once.
+    let rows: Vec<&Row> = rows.iter().copied().filter(|row| row.main).collect();
     match lead {
         None => vec!["The sides have no benchmark in common.".to_owned()],
         Some(only) if rows.len() == 1 => vec![one_row(only, comparison)],
@@ -71,13 +75,17 @@ fn one_row(row: &Row, comparison: &Comparison) -> String {
     let Some(cost) = row.cost_pct else { return format!("The cost of `{candidate}` to {subject} is unknown.") };
     // A saving of time is given as a gain in speed: half the time is 100% faster.
     let faster = |cost: f64| {
-        if row.cost_pct < Some(0.0) && row.is_speed() {
+        if row.cost_pct < Some(0.0) && row.is_speed() && !row.is_latency_result {
             1e4 / (100.0 + cost) - 100.0
         } else {
             cost * if row.cost_pct < Some(0.0) { -1.0 } else { 1.0 }
         }
     };
-    let size = effect(faster(cost).copysign(cost), row);
+    let size = if row.is_latency_result {
+        format!("{} {}", roughly(cost.abs()), if cost < 0.0 { "lower" } else { "higher" })
+    } else {
+        effect(faster(cost).copysign(cost), row)
+    };
     match (row.verdict, row.cost_ci_pct) {
         (Verdict::Slower | Verdict::Faster, Some(ends)) => {
             let [one, other] = ends.map(faster);
@@ -158,6 +166,7 @@ fn extreme(row: &Row, comparison: &Comparison) -> Option<String> {
 fn subject(row: &Row, comparison: &Comparison) -> String {
     match &comparison.command {
         Some(line) if row.benchmark == COMMAND => text::subject(&format!("`{line}`")),
+        _ if row.is_latency_result => format!("the {} of {}", row.metric, text::subject(&row.benchmark)),
         _ => text::subject(&row.benchmark),
     }
 }

@@ -98,7 +98,7 @@ fn section(
                 && row.cost_pct.is_some_and(|cost| cost.abs() >= NOTABLE_PCT.max(layout.threshold_pct))
     };
     let (mut shown, mut rest): (Vec<&BenchmarkRows>, Vec<&BenchmarkRows>) =
-        benchmarks.iter().partition(|rows| leads(rows[0]));
+        benchmarks.iter().partition(|rows| rows.iter().any(|row| row.is_result() && leads(row)));
     shown.sort_by(|a, b| b[0].moved().cmp(&a[0].moved()).then(b[0].movement().total_cmp(&a[0].movement())));
     if is_long {
         rest.extend(shown.split_off(shown.len().min(MOST_MOVERS)));
@@ -114,7 +114,7 @@ fn section(
         _ => String::new(),
     };
     document.heading(format!("{system}{} against {} ({})", summary.candidate, summary.baseline, bases.join(" and ")));
-    let rows: Vec<&Row> = shown.iter().flat_map(|rows| if is_long { &rows[..1] } else { &rows[..] }).copied().collect();
+    let rows: Vec<&Row> = shown.iter().copied().flatten().copied().filter(|row| row.is_result() || !is_long).collect();
     table(document, summary, &rows, bases.len() > 1, layout);
 
     let mut notes = Vec::from_iter(the_rest(&rest.iter().map(|rows| rows[0]).collect::<Vec<_>>()));
@@ -123,7 +123,7 @@ fn section(
     {
         notes.push(format!("Geometric mean of {} benchmarks: {}.", summary.benchmarks, percent(mean)));
     }
-    let outliers: usize = shown.iter().map(|rows| rows[0].outliers()).sum();
+    let outliers: usize = rows.iter().filter(|row| row.is_result()).map(|row| row.outliers()).sum();
     if outliers > 0 {
         notes.push(format!("* marks rows with outliers, which were kept ({outliers} in all)."));
     }
@@ -158,17 +158,17 @@ fn the_rest(rows: &[&Row]) -> Option<String> {
     (!rows.is_empty()).then_some(sentence)
 }
 
-/// What would settle the main rows that are still open.
+/// What would settle the results that are still open.
 pub fn remedies(comparison: &Comparison) -> Vec<String> {
-    let main = || comparison.rows.iter().filter(|row| row.main && !row.is_control());
-    let has = |remedy| main().any(|row| row.remedy == Some(remedy));
-    let mut needs: Vec<u64> = main()
+    let results = || comparison.rows.iter().filter(|row| row.is_result() && !row.is_control());
+    let has = |remedy| results().any(|row| row.remedy == Some(remedy));
+    let mut needs: Vec<u64> = results()
         .filter_map(|row| if let Some(Remedy::Replicate { replicates }) = row.remedy { Some(replicates) } else { None })
         .collect();
     needs.sort_unstable();
     let more = needs.get(needs.len() / 2).map(|need| {
         let which = if needs.len() == 1 { "the inconclusive row" } else { "half of the inconclusive rows" };
-        let taken = main().map(|row| row.baseline.n.min(row.candidate.n)).max().unwrap_or(1).max(1);
+        let taken = results().map(|row| row.baseline.n.min(row.candidate.n)).max().unwrap_or(1).max(1);
         match comparison.seconds {
             Some(seconds) => format!(
                 "About {} of measuring should settle {which}: pass --replicates {need}.",
@@ -195,7 +195,7 @@ pub fn remedies(comparison: &Comparison) -> Vec<String> {
             "A side that reads zero, always or mostly, gives no sound ratio: time more work, or record more digits.",
         ),
         (
-            main().any(|row| row.verdict == Verdict::Unreplicated),
+            results().any(|row| row.verdict == Verdict::Unreplicated),
             "One replicate gives no interval, so noise cannot be told from a cost: repeat the measurement.",
         ),
     ];

@@ -40,7 +40,7 @@ pub fn table(document: &mut Document, summary: &Summary, rows: &[&Row], mixed_ba
     columns.extend([Column::numbers("n"), Column::words("verdict")]);
 
     let cells = |row: &&Row| {
-        let tone = if row.main { Tone::Plain } else { Tone::Quiet };
+        let tone = if row.is_result() { Tone::Plain } else { Tone::Quiet };
         let figure = |value: Option<f64>| value.map_or_else(|| UNKNOWN.to_owned(), percent);
         let mut cells = vec![name(row, mixed_bases), mean(&row.baseline, row), mean(&row.candidate, row)];
         cells.extend(
@@ -55,12 +55,12 @@ pub fn table(document: &mut Document, summary: &Summary, rows: &[&Row], mixed_ba
 }
 
 fn name(row: &Row, mixed_bases: bool) -> String {
-    let name = match (row.main, row.is_control()) {
+    let name = match (row.is_result(), row.is_control()) {
         (false, _) => format!("· {}", row.metric),
         (true, true) => format!("{} (control)", row.benchmark),
-        (true, false) => row.benchmark.clone(),
+        (true, false) => row.title(),
     };
-    if mixed_bases && row.main { format!("{name} ({})", row.basis.word()) } else { name }
+    if mixed_bases && row.is_result() { format!("{name} ({})", row.basis.word()) } else { name }
 }
 
 fn mean(side: &Side, row: &Row) -> String {
@@ -69,13 +69,13 @@ fn mean(side: &Side, row: &Row) -> String {
 
 fn replicates(row: &Row) -> String {
     let (before, after) = (row.baseline.n, row.candidate.n);
-    let flag = if row.main && row.outliers() > 0 { "*" } else { "" };
+    let flag = if row.is_result() && row.outliers() > 0 { "*" } else { "" };
     if before == after { format!("{flag}{before}") } else { format!("{flag}{before}/{after}") }
 }
 
 fn verdict(row: &Row, threshold_pct: f64) -> Text {
     let tone = match row.verdict {
-        _ if !row.main && !row.moved() => Tone::Quiet,
+        _ if !row.is_result() && !row.moved() => Tone::Quiet,
         Verdict::Slower => Tone::Bad,
         Verdict::Faster => Tone::Good,
         Verdict::Same => Tone::Plain,

@@ -31,7 +31,7 @@ struct VaryingNames {
 }
 
 pub fn section(comparison: &Comparison, results: &Results) -> Option<Section> {
-    let (mut drawn, mut secondary): (Vec<&Row>, Vec<&Row>) = comparison.rows.iter().partition(|row| row.main);
+    let (mut drawn, mut secondary): (Vec<&Row>, Vec<&Row>) = comparison.rows.iter().partition(|row| row.is_result());
     if drawn.is_empty() {
         return None;
     }
@@ -154,7 +154,7 @@ fn line(row: &Row, whose: &str, naming: &VaryingNames) -> ChartRow {
         naming.basis.then(|| row.basis.word().to_owned()),
     ]);
     ChartRow {
-        label: dotted([Some(row.benchmark.as_str()), Some(whose).filter(|whose| !whose.is_empty())]),
+        label: dotted([Some(row.title().as_str()), Some(whose).filter(|whose| !whose.is_empty())]),
         detail,
         lanes: vec![Lane::single(row.cost_pct, row.cost_ci_pct, row.verdict.word())],
         figure: row.cost_pct.map_or(UNKNOWN.to_owned(), percent),
@@ -237,7 +237,8 @@ fn cells(row: &Row, naming: &VaryingNames) -> Vec<Text> {
     };
     let whose = Some(naming.of(pairing(row))).filter(|whose| !whose.is_empty());
     vec![
-        dotted([Some(&row.benchmark), (!row.main).then_some(&row.metric), whose.as_ref()]).into(),
+        dotted([Some(&row.benchmark), (!row.main || row.is_latency_result).then_some(&row.metric), whose.as_ref()])
+            .into(),
         mean(row, &row.baseline).into(),
         mean(row, &row.candidate).into(),
         row.cost_pct.map_or(UNKNOWN.to_owned(), percent).into(),
