@@ -121,3 +121,59 @@ fn a_series_of_bills_is_judged_by_its_newest_rise() {
     gate("floor.json large.json").exits(3).complains("the bill of floor cannot be judged");
     gate("small.json floor.json").exits(1).complains("at least 22.00 points");
 }
+
+#[test]
+fn an_empty_column_stops_a_series_only_while_it_is_the_newest() {
+    let sandbox = Sandbox::new();
+    let gate = |figures: &str, flags: &str| {
+        sandbox.write("t.csv", format!("test,v1,v2,v3,v4\nget,{figures}\nput,{figures}\n"));
+        sandbox.spectax(&format!("compare t.csv --unit s --fail-above 5% {flags}"))
+    };
+    gate("1,N/A,1,1", "--baseline previous").exits(0).prints("from v3 to v4").complains("have no values");
+    gate("1,1,N/A,1", "--baseline previous").exits(0).prints("from v2 to v4");
+    gate("1,1,1,N/A", "--baseline previous").exits(3);
+    gate("1,N/A,1,1", "").exits(3);
+
+    gate("1,1,1,N/A", "").exits(3);
+    sandbox.write("later.csv", "test,v5,v6\nget,1,1\nput,1,1\n");
+    sandbox.spectax("compare t.csv later.csv --unit s --baseline previous --fail-above 5%").exits(0);
+}
+
+#[test]
+fn a_series_in_a_shells_order_is_refused() {
+    let sandbox = Sandbox::new();
+    for build in [8, 9, 10] {
+        sandbox.write(&format!("build-{build}.csv"), samples(&[("a", &format!("v{build}"), 1.0)]));
+    }
+    let compare = |arguments: &str| sandbox.spectax(&format!("compare {arguments}"));
+    let globbed = "build-10.csv build-8.csv build-9.csv";
+    compare(&format!("{globbed} --baseline previous"))
+        .exits(2)
+        .complains("build-10.csv comes before build-8.csv")
+        .complains("ls -v");
+    compare(globbed).exits(0);
+    compare("build-8.csv build-9.csv build-10.csv --baseline previous").exits(0);
+    // No shell puts 9 before 8, so that order is meant.
+    compare("build-9.csv build-8.csv --baseline previous").exits(0);
+}
+
+#[test]
+fn a_bill_from_a_busy_machine_passes_only_if_its_whole_range_does() {
+    let sandbox = Sandbox::new();
+    let busy = json!([{ "code": "busy", "message": "the machine is busy" }]);
+    for (name, warnings) in [("old", json!([])), ("quiet", json!([])), ("busy", busy)] {
+        let mut file: Value = serde_json::from_str(OLD_ESTIMATE).unwrap();
+        file["runs"][0]["id"] = name.into();
+        let estimate = &mut file["runs"][0]["estimate"];
+        let cost = if name == "old" { 10.0 } else { 12.0 };
+        (estimate["cost_pct"], estimate["cost_range_pct"]) = (cost.into(), json!([8.0, 20.0]));
+        estimate["warnings"] = warnings;
+        sandbox.write(&format!("{name}.json"), file.to_string());
+    }
+    let gate =
+        |name: &str, points: u32| sandbox.spectax(&format!("compare old.json {name}.json --fail-above {points}"));
+    gate("quiet", 5).exits(0);
+    gate("busy", 5).exits(3).complains("cannot be judged, because the machine was busy");
+    gate("busy", 11).exits(0);
+    gate("busy", 1).exits(1);
+}

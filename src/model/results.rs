@@ -44,6 +44,9 @@ pub struct Run {
     /// The counts that `estimate -o` or `top -o` saved, which `--recording` reads.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub recording: Option<serde_json::Value>,
+    /// Whether the last condition of the table that it was imported from has no values.
+    #[serde(skip)]
+    pub(crate) ends_with_empty_condition: bool,
 }
 
 impl Run {

@@ -48,6 +48,13 @@ impl<'a> History<'a> {
         !run.conditions.is_empty() && run.conditions.iter().all(|condition| self.past.contains(&*condition.name))
     }
 
+    /// Whether a table's column with no values comes after the newest step. One that comes earlier is in the past.
+    pub fn ends_with_empty_condition(&self, results: &Results) -> bool {
+        let is_newest = |name: &str| self.newest.iter().any(|step| step.candidate == name);
+        let first_newest = results.runs.iter().position(|run| run.series.iter().any(|it| is_newest(&it.condition)));
+        results.runs[first_newest.unwrap_or_default()..].iter().any(|run| run.ends_with_empty_condition)
+    }
+
     pub fn is_past_failure(&self, failure: &Failure) -> bool {
         failure.condition.as_deref().is_some_and(|name| self.past.contains(name))
     }

@@ -10,7 +10,7 @@ use crate::model::warning::{self, Warning};
 
 /// The warning with which readers report what another tool failed to measure.
 const RUN_ERRORS: &str = "run-errors";
-/// A table had a column with no values. Its place in a series is not kept, so it may have been the newest.
+/// A table had a column with no values.
 const CONDITION_EMPTY: &str = "condition-empty";
 
 /// All that keeps a comparison from passing.
@@ -64,9 +64,14 @@ pub fn check<'a>(comparison: &'a Comparison, results: &'a Results, limit_pct: f6
         judged().filter(|row| !is_above(row) && row.cost_ci_pct.is_none_or(|[_, high]| high > limit_pct)).count();
     let doubts = if judged().any(|row| row.paired) { warning::doubts(&warnings) } else { Vec::new() };
     let (exceeded, unjudged) = judged().filter(is_above).partition(|row| row.verdict == Verdict::Slower);
+    let has_empty_condition = if history.newest.is_empty() {
+        comparison.warnings.iter().any(|warning| warning.code == CONDITION_EMPTY)
+    } else {
+        history.ends_with_empty_condition(results)
+    };
     let has_failures = runs.iter().flat_map(|run| &run.failures).any(|failure| !history.is_past_failure(failure))
         || warnings.iter().any(|warning| warning.code == RUN_ERRORS)
-        || comparison.warnings.iter().any(|warning| warning.code == CONDITION_EMPTY);
+        || has_empty_condition;
     let is_current = |gap: &&Gap| match gap {
         Gap::Benchmark { candidate, .. } => history.judges(candidate),
         Gap::System(name) => runs.iter().any(|run| run.system == *name),

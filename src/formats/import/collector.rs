@@ -150,7 +150,7 @@ impl Collector {
         let mut parts = std::mem::take(&mut self.parts);
         parts.iter_mut().for_each(|part| self.complete(part));
         parts.retain(|part| !part.run.series.is_empty());
-        self.note_empty_conditions(&parts);
+        self.note_empty_conditions(&mut parts);
         let Some(first) = parts.first_mut() else {
             let reasons: String = self.notes.iter().map(|note| format!("; {}", note.message())).collect();
             bail!("the file holds no measurements{reasons}");
@@ -161,12 +161,14 @@ impl Collector {
     }
 
     /// Warns of conditions that have no values. If one was the first, the table would silently get another baseline.
-    fn note_empty_conditions(&mut self, parts: &[ImportedRun]) {
+    fn note_empty_conditions(&mut self, parts: &mut [ImportedRun]) {
         let filled: HashSet<&String> =
             parts.iter().flat_map(|part| &part.run.conditions).map(|one| &one.name).collect();
         let empty = self.condition_ranks.iter().filter(|(name, _)| *name != UNNAMED && !filled.contains(name));
         let empty: BTreeMap<usize, String> = empty.map(|(name, rank)| (*rank, quote(name))).collect();
         empty.values().for_each(|name| self.note("condition-empty", "left out conditions that have no values", name));
+        let is_last_empty = empty.keys().any(|rank| rank + 1 == self.condition_ranks.len());
+        parts.iter_mut().for_each(|part| part.run.ends_with_empty_condition = is_last_empty);
     }
 
     fn complete(&self, part: &mut ImportedRun) {
