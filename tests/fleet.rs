@@ -327,23 +327,30 @@ fn a_host_that_is_underway_is_awaited_before_an_earlier_one_starts() {
     fleet.await_started(&[0, 1], &mut rollout);
 }
 
-/// The results of an update that costs 30%: 20 points of mitigations, and 10 of all else.
+/// The results of an update that costs 30%: 20 points of a new mitigation, which is incomplete, and 10 of all else.
 fn update_results() -> String {
     let series = |(condition, time): (&str, f64)| {
         let samples = [0, 1, 2].map(|boot| json!({ "value": time, "replicate": boot, "block": boot }));
         let metric = json!({ "name": "time", "unit": "ns", "better": "lower" });
         json!({ "condition": condition, "benchmark": "getpid/raw", "basis": "emulated", "metric": metric, "samples": samples })
     };
-    let sides = [("old", 100.0), ("new", 130.0), ("old, all off", 80.0), ("new, all off", 90.0)];
+    let sides =
+        [("old", 100.0), ("new", 130.0), ("old, all off", 80.0), ("new, all off", 90.0), ("new, mds off", 110.0)];
+    let steps = json!([["mds", ["old", sides[4].0]]]);
+    let line = json!({ "name": "mds", "text": "Mitigation: Clear CPU buffers; SMT vulnerable", "state": "partly" });
+    let conditions = sides.map(|(name, _)| {
+        let state = if name == "new" { json!({ "vulnerabilities": [line] }) } else { Value::Null };
+        json!({ "name": name, "words": [], "verified": state, "facts": {} })
+    });
     let design =
-        json!({ "kind": "update", "all_on": ["old", "new"], "all_off": [sides[2].0, sides[3].0], "steps": [] });
+        json!({ "kind": "update", "all_on": ["old", "new"], "all_off": [sides[2].0, sides[3].0], "steps": steps });
     let experiment = json!({
         "spectax_version": "0.1.0", "arguments": [], "started": "2026-01-02T03:04:05Z", "seconds": 61.0, "rig": "vm",
         "seed": 1, "boots": 12, "stop": "replicates", "design": design,
     });
     let run = json!({
         "id": "1", "experiment": experiment, "series": sides.map(series),
-        "conditions": [], "attachments": [], "failures": [], "warnings": [],
+        "conditions": conditions, "attachments": [], "failures": [], "warnings": [],
     });
     json!({ "format": "spectax-results", "version": 2, "runs": [run] }).to_string()
 }
@@ -363,6 +370,19 @@ fn an_update_keeps_its_split_across_the_fleet_and_in_the_saved_file() {
             assert_eq!((split["system"].as_str(), parts), (Some(system), [20.0, 10.0]));
         }
     }
+    let printed = fleet.run("--limit one,two -- attribute --on vm --since /boot/old");
+    printed.exits(0).prints("one, two: The protection from mds is paid for but incomplete");
+}
+
+#[test]
+fn an_updates_new_mitigation_says_that_it_is_incomplete() {
+    let sandbox = Sandbox::new();
+    sandbox.write("update.json", update_results());
+    let compare = |format: &str| sandbox.spectax(&format!("compare update.json --format {format}")).exits(0);
+    compare("table").prints("mds (incomplete)").prints("The protection from mds is paid for but incomplete");
+    compare("csv").prints(",basis,incomplete\n").prints(",emulated,SMT vulnerable\n");
+    let shares = compare("json").json()["shares"].take();
+    assert_eq!([&shares[0]["incomplete"], &shares[1]["incomplete"]], [&json!("SMT vulnerable"), &Value::Null]);
 }
 
 #[test]

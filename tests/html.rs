@@ -112,6 +112,13 @@ fn an_incomplete_step_of_a_ladder_says_so() {
     let mut run = made_up::with_states(made_up::ladder());
     let line = serde_json::json!({ "name": "mds", "text": "Mitigation: Clear CPU buffers; SMT vulnerable", "state": "partly" });
     run["conditions"][1]["verified"]["vulnerabilities"][1] = line;
+    let sandbox = Sandbox::new();
+    sandbox.write("ladder.json", made_up::file([run.clone()]));
+    sandbox
+        .spectax("compare ladder.json --format csv")
+        .exits(0)
+        .prints(",mds=off,SMT vulnerable\n")
+        .prints(",pti=off,\n");
     assert_holds(section(&page("compare", [run]), "attribution"), &["from mds is paid for but incomplete"]);
 }
 

@@ -105,10 +105,12 @@ fn split(run: &Run, update: &Update, unit: &Series, threshold_pct: f64) -> Optio
         Some(Cost::new(value, spread))
     };
     let mitigations = between(&update.all_on, Some(&update.all_off))?;
+    let new_kernel = run.state_under(&update.all_on[1]);
     let share = |name: &str, cost: Cost| Share {
         mitigation: name.to_owned(),
         share_pct: (!mitigations.may_be_zero()).then(|| 100.0 * cost.cost_pct / mitigations.cost_pct),
         cost,
+        incomplete: new_kernel.and_then(|host| mitigation::gap_in(MitigationSet::from(name).names(), host)),
     };
     let (mut shares, mut above) = (Vec::new(), &update.all_on);
     for (name, below) in &update.steps {
@@ -162,10 +164,9 @@ pub fn guests_unlike_their_host(run: &Run) -> Option<Warning> {
     if run.experiment.as_ref()?.rig != "vm" {
         return None;
     }
-    let guest_of = |name: &String| run.conditions.iter().find(|record| record.name == *name)?.verified.as_ref();
     let host = run.host.as_ref()?;
     // The host may not have booted the new kernel yet.
-    let guests: Vec<&Host> = update.all_on.iter().filter_map(guest_of).collect();
+    let guests: Vec<&Host> = update.all_on.iter().filter_map(|name| run.state_under(name)).collect();
     let guest = guests.iter().rfind(|guest| guest.kernel == host.kernel).or(guests.last())?;
     let mut changes = mitigation::changes(host, guest);
     changes

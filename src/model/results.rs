@@ -57,6 +57,11 @@ impl Run {
         })
     }
 
+    /// The state that was read back from inside a condition.
+    pub(crate) fn state_under(&self, condition: &str) -> Option<&Host> {
+        self.conditions.iter().find(|record| record.name == condition)?.verified.as_ref()
+    }
+
     /// An imported run has no design of its own, and is there to be compared.
     pub(crate) fn design(&self) -> &Design {
         self.experiment.as_ref().map_or(&Design::Comparison, |record| &record.design)

@@ -94,8 +94,8 @@ pub fn add_to_json(answer: &mut Value, attribution: &Attribution) {
 }
 
 pub fn share_json(benchmark: &str, share: &Share, basis: Basis) -> Value {
-    let Share { mitigation, share_pct, cost: Cost { cost_pct, cost_ci_pct } } = share;
-    json!({ "benchmark": benchmark, "mitigation": mitigation, "share_pct": share_pct, "cost_pct": cost_pct, "cost_ci_pct": cost_ci_pct, "basis": basis })
+    let Share { mitigation, share_pct, cost: Cost { cost_pct, cost_ci_pct }, incomplete } = share;
+    json!({ "benchmark": benchmark, "mitigation": mitigation, "share_pct": share_pct, "cost_pct": cost_pct, "cost_ci_pct": cost_ci_pct, "basis": basis, "incomplete": incomplete })
 }
 
 pub fn csv(attribution: &Attribution) -> Result<String> {
@@ -111,6 +111,7 @@ pub fn csv(attribution: &Attribution) -> Result<String> {
             interval.map(|[_, high]| high).into(),
             split.basis.word().into(),
             Cell::Text(step.map(|step| step.parameters.join(" ")).unwrap_or_default()),
+            incomplete::cell(share.incomplete.as_deref()),
         ]
     };
     let header = [
@@ -122,6 +123,7 @@ pub fn csv(attribution: &Attribution) -> Result<String> {
         "cost_ci_high_pct",
         "basis",
         "parameters",
+        "incomplete",
     ];
     csv_text::write(&header, shares(attribution).map(row))
 }

@@ -195,9 +195,14 @@ impl Answer for Bills {
         let row = |(name, Bill { estimate, host }): &(String, Bill)| {
             let [low, high] = estimate::ends(estimate.cost_range_pct);
             let words = [name, host.cpu.model.as_deref().unwrap_or_default(), &estimate.subject, estimate.basis.word()];
-            words.map(Cell::from).into_iter().chain([estimate.cost_pct, low, high].map(Cell::Number)).collect()
+            words
+                .map(Cell::from)
+                .into_iter()
+                .chain([estimate.cost_pct, low, high].map(Cell::Number))
+                .chain([incomplete::cell_of_all(&estimate.shares)])
+                .collect()
         };
-        let header = ["machine", "cpu", "subject", "basis", "cost_pct", "cost_low_pct", "cost_high_pct"];
+        let header = ["machine", "cpu", "subject", "basis", "cost_pct", "cost_low_pct", "cost_high_pct", "incomplete"];
         csv_text::write(&header, self.bills.iter().map(row))
     }
 
@@ -212,6 +217,11 @@ impl Answer for Bills {
             "Extra time for the same work, modelled.",
             &Vec::from_iter(costs),
         );
+        let shares = self.bills.iter().flat_map(|(name, Bill { estimate, .. })| {
+            let labels = vec![("subject", estimate.subject.trim_matches('`')), ("machine", name.as_str())];
+            estimate.shares.iter().map(move |share| (labels.clone(), share))
+        });
+        incomplete::add_gauge(&mut gauges, "estimate_incomplete_info", shares);
         Some(gauges.text())
     }
 

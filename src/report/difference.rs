@@ -133,21 +133,35 @@ impl Answer for Differences {
     fn csv(&self) -> Result<String> {
         let mut rows = Vec::new();
         for Difference { baseline, candidate, change_points, shares, counts, .. } in &self.bills {
-            let mut add = |kind: &str, name: &str, numbers: [Option<f64>; 4]| {
+            let mut add = |kind: &str, name: &str, numbers: [Option<f64>; 4], gaps: [Option<&str>; 2]| {
                 let words = [baseline.name.as_str(), &candidate.name, kind, name].map(Cell::from);
-                rows.push(Vec::from_iter(words.into_iter().chain(numbers.map(Cell::Number))));
+                rows.push(Vec::from_iter(
+                    words.into_iter().chain(numbers.map(Cell::Number)).chain(gaps.map(incomplete::cell)),
+                ));
             };
-            add("total", &candidate.subject, [baseline.cost_pct, candidate.cost_pct, *change_points, None]);
+            add("total", &candidate.subject, [baseline.cost_pct, candidate.cost_pct, *change_points, None], [None; 2]);
             for share in shares {
                 let numbers = [Some(share.baseline_pct), Some(share.candidate_pct), Some(share.change_points), None];
-                add("share", &share.mitigation.to_string(), numbers);
+                let gaps = [share.baseline_incomplete.as_deref(), share.candidate_incomplete.as_deref()];
+                add("share", &share.mitigation.to_string(), numbers, gaps);
             }
             for count in counts {
                 let numbers = [Some(count.baseline), Some(count.candidate), None, count.change_pct];
-                add(&format!("count per {}", count.per), count.what, numbers);
+                add(&format!("count per {}", count.per), count.what, numbers, [None; 2]);
             }
         }
-        let header = ["baseline", "candidate", "kind", "name", "before", "after", "change_points", "change_pct"];
+        let header = [
+            "baseline",
+            "candidate",
+            "kind",
+            "name",
+            "before",
+            "after",
+            "change_points",
+            "change_pct",
+            "before_incomplete",
+            "after_incomplete",
+        ];
         csv_text::write(&header, rows)
     }
 

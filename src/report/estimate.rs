@@ -94,6 +94,8 @@ impl Answer for Bill {
             "One mitigation's part of that cost.",
             &shares.collect::<Vec<_>>(),
         );
+        let labelled = self.estimate.shares.iter().map(|share| (vec![subject], share));
+        incomplete::add_gauge(&mut gauges, "estimate_incomplete_info", labelled);
         gauges.add(
             "estimate_is_floor",
             "1 if not all system calls were counted.",
@@ -326,16 +328,23 @@ fn csv(estimate: &Estimate) -> Result<String> {
         let words = [kind, name, estimate.basis.word()].map(Cell::from);
         words.into_iter().chain(numbers.map(Cell::Number)).collect::<Vec<Cell>>()
     };
+    let ending = |mut cells: Vec<Cell>, gap: Cell| {
+        cells.push(gap);
+        cells
+    };
+    let no_gap = |cells| ending(cells, incomplete::cell(None));
     let total = row("total", &estimate.subject, None, estimate.cost_pct, estimate.cost_range_pct);
     let items = estimate.items.iter().map(|it| row("part", &it.what, it.count, it.cost_pct, it.cost_range_pct));
-    let shares = estimate
-        .shares
-        .iter()
-        .map(|it| row("share", &it.mitigation.to_string(), None, Some(it.cost_pct), Some(it.cost_range_pct)));
     let calls = estimate.calls.iter().map(|call| row("call", &call.name, Some(call.count), None, None));
-    let header = ["kind", "name", "basis", "count", "cost_pct", "cost_low_pct", "cost_high_pct"];
+    let mut rows = vec![ending(total, incomplete::cell_of_all(&estimate.shares))];
+    rows.extend(items.chain(calls).map(no_gap));
+    for share in &estimate.shares {
+        let cells = row("share", &share.mitigation.to_string(), None, Some(share.cost_pct), Some(share.cost_range_pct));
+        rows.push(ending(cells, incomplete::cell(share.incomplete.as_deref())));
+    }
+    rows.extend(callers::csv_rows(estimate).into_iter().map(no_gap));
     csv_text::write(
-        &header,
-        std::iter::once(total).chain(items).chain(calls).chain(shares).chain(callers::csv_rows(estimate)),
+        &["kind", "name", "basis", "count", "cost_pct", "cost_low_pct", "cost_high_pct", "incomplete"],
+        rows,
     )
 }

@@ -1,10 +1,12 @@
 //! The page that `spectax serve` gives to Prometheus.
 
-use super::inspect;
 use super::prometheus::{Labels, Metrics};
+use super::{incomplete, inspect};
 use crate::bill::meter::{Meter, Totals};
 use crate::model::host::Host;
 use crate::model::missing_lines::missing_lines;
+use crate::model::mitigation;
+use crate::model::mitigation_set::MitigationSet;
 use crate::model::own_use::OwnUse;
 use crate::model::warning::Warning;
 
@@ -21,7 +23,10 @@ pub struct Machine<'a> {
 pub fn page(machine: &Machine, bill: Result<&Meter, &[Warning]>) -> String {
     let mut metrics = Metrics::default();
     match bill {
-        Ok(meter) => add_bill(&mut metrics, meter),
+        Ok(meter) => {
+            add_bill(&mut metrics, meter);
+            add_gaps(&mut metrics, meter, machine.host);
+        }
         Err(lacks) => metrics.add(
             "lacking_info",
             "A right or a view that the exporter lacks. While one is, there is no bill.",
@@ -58,6 +63,14 @@ fn add_bill(metrics: &mut Metrics, meter: &Meter) {
 
     let help = "The time that the counters cover. They all move at once, at the end of each period.";
     metrics.add_counter("watched_seconds", help, [(Vec::new(), Some(meter.seconds))]);
+}
+
+fn add_gaps(metrics: &mut Metrics, meter: &Meter, host: &Host) {
+    let gap = |name: &String| {
+        let gap = mitigation::gap_in(MitigationSet::from(name.as_str()).names(), host)?;
+        Some((Vec::new(), name.clone(), gap))
+    };
+    incomplete::add_gaps(metrics, "mitigation_incomplete_info", meter.machine.lost.keys().filter_map(gap));
 }
 
 fn add_totals(metrics: &mut Metrics, prefix: &str, whose: &str, all: &[(Labels, &Totals)]) {

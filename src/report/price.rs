@@ -90,26 +90,32 @@ fn in_use(active: Option<bool>) -> Text {
 }
 
 pub fn csv(list: &PriceList) -> Result<String> {
-    let row =
-        |mechanism: &str, [ns, in_place]: [Option<f64>; 2], ci: Option<[f64; 2]>, active: Option<bool>, paid: &str| {
-            let [low, high] = [0, 1].map(|end| Cell::Number(ci.map(|ci| ci[end])));
-            let active = Cell::Text(active.map(|active| active.to_string()).unwrap_or_default());
-            vec![
-                mechanism.into(),
-                Cell::Number(ns),
-                low,
-                high,
-                active,
-                paid.into(),
-                list.basis.word().into(),
-                in_place.into(),
-            ]
-        };
-    let priced =
-        list.prices.iter().map(|it| row(it.mechanism.name(), [it.ns, it.in_place_ns], it.ci_ns, it.active, it.paid));
-    let unpriced = list.not_priced.iter().map(|it| row(it.mechanism, [None; 2], None, it.active, it.paid));
+    let row = |mechanism: &str,
+               [ns, in_place]: [Option<f64>; 2],
+               ci: Option<[f64; 2]>,
+               active: Option<bool>,
+               paid: &str,
+               gap: Option<&str>| {
+        let [low, high] = [0, 1].map(|end| Cell::Number(ci.map(|ci| ci[end])));
+        let active = Cell::Text(active.map(|active| active.to_string()).unwrap_or_default());
+        vec![
+            mechanism.into(),
+            Cell::Number(ns),
+            low,
+            high,
+            active,
+            paid.into(),
+            list.basis.word().into(),
+            in_place.into(),
+            incomplete::cell(gap),
+        ]
+    };
+    let priced = list.prices.iter().map(|it| {
+        row(it.mechanism.name(), [it.ns, it.in_place_ns], it.ci_ns, it.active, it.paid, it.incomplete.as_deref())
+    });
+    let unpriced = list.not_priced.iter().map(|it| row(it.mechanism, [None; 2], None, it.active, it.paid, None));
     csv_text::write(
-        &["mechanism", "ns", "ci_low_ns", "ci_high_ns", "active", "paid", "basis", "in_place_ns"],
+        &["mechanism", "ns", "ci_low_ns", "ci_high_ns", "active", "paid", "basis", "in_place_ns", "incomplete"],
         priced.chain(unpriced),
     )
 }

@@ -113,12 +113,18 @@ impl Answer for Top {
             let [low, high] = super::estimate::ends(service.cost_range_pct);
             let numbers = [Some(service.cpu_pct), service.cost_pct, low, high, service.cost_cpus].map(Cell::Number);
             let a_year = self.money.is_some().then_some(Cell::Number(service.cost_a_year));
-            [service.name.as_str().into()].into_iter().chain(numbers).chain(a_year).collect()
+            [service.name.as_str().into()]
+                .into_iter()
+                .chain(numbers)
+                .chain(a_year)
+                .chain([super::incomplete::cell_of_all(&service.shares)])
+                .collect()
         };
         let mut titles = vec!["name", "cpu_pct", "cost_pct", "cost_low_pct", "cost_high_pct", "cost_cpus"];
         if self.money.is_some() {
             titles.push("cost_a_year");
         }
+        titles.push("incomplete");
         csv_text::write(&titles, self.services.iter().map(row))
     }
 
@@ -160,6 +166,8 @@ impl Answer for Top {
                 shares.iter().map(move |(mitigation, cpus)| (with(mitigation.as_str()), Some(*cpus)))
             }),
         );
+        let shares = self.services.iter().flat_map(|service| &service.shares).map(|share| (Vec::new(), share));
+        super::incomplete::add_gauge(&mut gauges, "mitigation_incomplete_info", shares);
         gauges.add(
             "cost_a_year",
             "What the CPUs that go to mitigations come to in a year, at the price of --cpu-hour.",

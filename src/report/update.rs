@@ -7,7 +7,7 @@ use super::answer::{self, Answer, ComparisonAnswer, Origin};
 use super::document::{Column, Document, Text, Tone};
 use super::number::{UNKNOWN, percent, percent_range};
 use super::text::subject;
-use super::{comparison, doubt, experiment};
+use super::{comparison, doubt, experiment, incomplete};
 use crate::analysis::attribution::{Cost, REMAINDER};
 use crate::analysis::comparison::{Options, Remedy};
 use crate::analysis::totals;
@@ -79,24 +79,28 @@ impl<'a> UpdateAnswer<'a> {
     }
 }
 
-fn parts(splits: &[UpdateSplit]) -> impl Iterator<Item = (&UpdateSplit, String, Cost)> {
+/// One line of a split: its name, its cost, and the kernel's words if it is one mitigation that is incomplete.
+type Part<'a> = (&'a UpdateSplit, String, Cost, Option<&'a str>);
+
+fn parts(splits: &[UpdateSplit]) -> impl Iterator<Item = Part<'_>> {
     splits.iter().flat_map(|split| {
         let name = |name: &str| format!("· {}", if name == REMAINDER { "the other mitigations" } else { name });
         // A single share would only repeat the mitigations' part.
         let shares = if split.shares.len() > 1 { &split.shares[..] } else { &[] };
-        let shares = shares.iter().map(move |share| (name(&share.mitigation), share.cost));
-        let parts =
-            [("the update".into(), split.total), ("mitigations".into(), split.mitigations)].into_iter().chain(shares);
-        parts.chain([("all else".into(), split.rest)]).map(move |(name, cost)| (split, name, cost))
+        let shares = shares.iter().map(move |share| (name(&share.mitigation), share.cost, share.incomplete.as_deref()));
+        let parts = [("the update".into(), split.total, None), ("mitigations".into(), split.mitigations, None)]
+            .into_iter()
+            .chain(shares);
+        parts.chain([("all else".into(), split.rest, None)]).map(move |(name, cost, gap)| (split, name, cost, gap))
     })
 }
 
 /// One line for each part. Several systems need a first column that tells them apart.
 pub fn csv(splits: &[UpdateSplit], names_systems: bool) -> Result<String> {
-    const COLUMNS: [&str; 7] =
-        ["system", "benchmark", "part", "cost_pct", "cost_ci_low_pct", "cost_ci_high_pct", "basis"];
+    const COLUMNS: [&str; 8] =
+        ["system", "benchmark", "part", "cost_pct", "cost_ci_low_pct", "cost_ci_high_pct", "basis", "incomplete"];
     let first_column = if names_systems { 0 } else { 1 };
-    let row = |(split, part, cost): (&UpdateSplit, String, Cost)| {
+    let row = |(split, part, cost, gap): Part| {
         let [low, high] = [0, 1].map(|end| Cell::Number(cost.cost_ci_pct.map(|ends| ends[end])));
         let mut cells = vec![
             split.system.as_deref().unwrap_or_default().into(),
@@ -106,6 +110,7 @@ pub fn csv(splits: &[UpdateSplit], names_systems: bool) -> Result<String> {
             low,
             high,
             split.basis.word().into(),
+            incomplete::cell(gap),
         ];
         cells.split_off(first_column)
     };
@@ -136,8 +141,9 @@ impl Answer for UpdateAnswer<'_> {
     }
 
     fn document(&self) -> Document {
-        let row = |(split, part, cost): (&UpdateSplit, String, Cost)| {
+        let row = |(split, part, cost, gap): Part| {
             let benchmark = if part == "the update" { self.name(split, &split.benchmark) } else { String::new() };
+            let part = if gap.is_some() { format!("{part} (incomplete)") } else { part };
             [benchmark, part, percent(cost.cost_pct), interval(&cost), split.basis.word().to_owned()]
                 .map(Text::from)
                 .to_vec()
@@ -152,6 +158,9 @@ impl Answer for UpdateAnswer<'_> {
             Column::words("basis"),
         ];
         document.table(columns, parts(&self.splits).map(row).collect());
+        let shares = self.splits.iter().flat_map(|split| &split.shares);
+        let gaps = shares.filter_map(|share| Some(incomplete::sentence(&share.mitigation, share.incomplete.as_ref()?)));
+        document.append(incomplete::paragraph(gaps));
         document.paragraph("Each part is in per cent of the old kernel's time, so the parts add up. A mitigation that both kernels run can cost more where the new kernel runs more code.");
         document.bullets(self.splits.iter().filter_map(|split| self.remedy(split)));
         let is_unsplit = self.splits.iter().all(|split| split.shares.len() == 1)

@@ -141,6 +141,18 @@ fn an_incomplete_mitigation_says_so_wherever_its_cost_is_shown() {
     ] {
         sandbox.spectax(&format!("{line} --format markdown")).exits(0).prints("incomplete").prints(gap);
         assert_holds(&page_of(&sandbox, line), &["incomplete", gap]);
+        let table = sandbox.spectax(&format!("{line} --format csv")).exits(0).prints(gap).stdout;
+        assert!(table.lines().next().unwrap().ends_with("incomplete"), "{table}");
+    }
+    for (line, name) in
+        [(ESTIMATE, "estimate"), ("show a.json b.json", "estimate"), ("top --recording top.json", "mitigation")]
+    {
+        let metrics = sandbox.spectax(&format!("{line} --format prometheus")).exits(0).stdout;
+        let is_the_gap = |line: &&str| {
+            line.starts_with(&format!("spectax_{name}_incomplete_info{{"))
+                && line.contains(r#"mitigation="spec_rstack_overflow",gap="no microcode""#)
+        };
+        assert_eq!(metrics.lines().filter(is_the_gap).count(), 1, "{metrics}");
     }
 }
 

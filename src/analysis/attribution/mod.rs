@@ -16,6 +16,7 @@ use crate::advice::cheaper_ways;
 use crate::model::design::Ladder;
 use crate::model::host::Host;
 use crate::model::mitigation;
+use crate::model::mitigation_set::MitigationSet;
 use crate::model::results::{Basis, Results, Run, Series, is_control};
 use crate::model::warning::Warning;
 use crate::stats::ratio::Spread;
@@ -62,6 +63,8 @@ pub struct Share {
     pub share_pct: Option<f64>,
     #[serde(flatten)]
     pub cost: Cost,
+    /// The kernel's words for what it leaves open although it is paid for. For an update, the new kernel's.
+    pub incomplete: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -92,10 +95,9 @@ pub fn attribute(results: &Results) -> Vec<Attribution> {
 fn attribute_run(run: &Run) -> Option<Attribution> {
     let experiment = run.experiment.as_ref()?;
     let ladder = experiment.design.ladder()?;
-    let top = run.conditions.iter().find(|condition| condition.name == ladder.all_on);
-    let host = top.and_then(|top| top.verified.clone()).or_else(|| run.host.clone()).unwrap_or_default();
+    let host = run.state_under(&ladder.all_on).or(run.host.as_ref()).cloned().unwrap_or_default();
     let splits: Vec<Split> =
-        main_series(run, &ladder.all_off).filter_map(|all_off| split(run, ladder, all_off)).collect();
+        main_series(run, &ladder.all_off).filter_map(|all_off| split(run, ladder, all_off, &host)).collect();
     Some(Attribution {
         system: run.system.clone(),
         boots: experiment.boots,
@@ -130,7 +132,7 @@ pub fn main_series<'a>(run: &'a Run, condition: &'a str) -> impl Iterator<Item =
     own.filter(move |series| seen.insert(&series.benchmark))
 }
 
-fn split(run: &Run, ladder: &Ladder, all_off: &Series) -> Option<Split> {
+fn split(run: &Run, ladder: &Ladder, all_off: &Series, host: &Host) -> Option<Split> {
     let under = |condition: &str| run.series_like(all_off, condition);
     let slowdown_of = |condition: &str| {
         if condition == ladder.all_off {
@@ -145,6 +147,7 @@ fn split(run: &Run, ladder: &Ladder, all_off: &Series) -> Option<Split> {
         mitigation: mitigation.to_owned(),
         share_pct: (!total.may_be_zero()).then(|| 100.0 * cost.cost_pct / total.cost_pct),
         cost,
+        incomplete: mitigation::gap_in(MitigationSet::from(mitigation).names(), host),
     };
     let mut shares = Vec::new();
     for rung in &ladder.rungs {

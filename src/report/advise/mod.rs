@@ -75,7 +75,15 @@ impl Answer for AdviceAnswer {
     fn csv(&self) -> Result<String> {
         let advice = &self.advice;
         let row = |[kind, name, parameter, note]: [&str; 4], figure: Option<f64>| {
-            vec![kind.into(), name.into(), parameter.into(), Cell::Number(figure), note.into()]
+            let gap = mitigation::gap_in([name], &self.host);
+            vec![
+                kind.into(),
+                name.into(),
+                parameter.into(),
+                Cell::Number(figure),
+                note.into(),
+                super::incomplete::cell(gap.as_deref()),
+            ]
         };
         let mut rows = vec![row(["line", "", &advice.boot_line, advice.basis.word()], advice.gain_pct)];
         rows.extend(
@@ -90,7 +98,7 @@ impl Answer for AdviceAnswer {
             rows.extend(verdict.breaks.iter().map(|it| row(["breaks", &it.mitigation, "", &it.needed_for], None)));
             rows.extend(verdict.idle_words.iter().map(|it| row(["no effect", "", &it.word, &it.why], None)));
         }
-        csv_text::write(&["kind", "mitigation", "parameter", "gain_pct", "note"], rows)
+        csv_text::write(&["kind", "mitigation", "parameter", "gain_pct", "note", "incomplete"], rows)
     }
 
     fn html(&self, about: &About) -> Result<String> {

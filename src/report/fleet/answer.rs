@@ -119,6 +119,20 @@ impl<'a> FleetAnswer<'a> {
         self.results.runs.len() <= fleet::MOST_HOSTS_IN_FULL
     }
 
+    fn gaps(&self) -> Document {
+        let of_ladders =
+            self.attributions.iter().flat_map(|whole| whole.splits.iter().map(|split| (&whole.system, &split.shares)));
+        let of_updates = self.updates.iter().map(|split| (&split.system, &split.shares));
+        let mut gaps = Vec::new();
+        for (system, shares) in of_ladders.chain(of_updates) {
+            let system = system.as_deref().unwrap_or_default();
+            gaps.extend(
+                shares.iter().filter_map(|it| Some((system, it.mitigation.as_str(), it.incomplete.as_deref()?))),
+            );
+        }
+        fleet::gaps(gaps)
+    }
+
     fn share_groups(&self) -> Vec<HardwareGroup> {
         let parts = groups::shares(&self.attributions).chain(groups::update_parts(&self.updates));
         let mut shares = groups::by_hardware(self.results, parts);
@@ -135,6 +149,7 @@ impl Answer for FleetAnswer<'_> {
                 document.append(fleet::overall(comparison));
                 document.append(fleet::groups(&self.groups, "cost of"));
                 document.append(fleet::groups(&self.share_groups(), "part due to"));
+                document.append(self.gaps());
                 if self.is_small() {
                     document.append(report::comparison::tables(comparison));
                 }

@@ -3,7 +3,7 @@
 pub mod answer;
 pub mod printed;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
 use super::document::{Column, Document, Text, Tone};
@@ -87,6 +87,21 @@ pub fn groups(groups: &[HardwareGroup], of: &str) -> Document {
         left_out(&mut document, rows.len(), MOST_ROWS, "row");
     }
     left_out(&mut document, groups.len(), MOST_GROUPS, "smaller group");
+    document
+}
+
+/// A paragraph for each mitigation that is paid for but incomplete, with its hosts. Each item is a host, a mitigation
+/// and the kernel's words for the gap.
+pub fn gaps<'a>(gaps: impl IntoIterator<Item = (&'a str, &'a str, &'a str)>) -> Document {
+    let mut hosts: IndexMap<String, IndexSet<&str>> = IndexMap::new();
+    for (system, mitigation, gap) in gaps {
+        hosts.entry(super::incomplete::sentence(mitigation, gap)).or_default().insert(system);
+    }
+    let mut document = Document::default();
+    for (sentence, systems) in hosts.iter().take(MOST_ROWS) {
+        document.paragraph(Tone::Caution.of(format!("{}: {sentence}", names(&Vec::from_iter(systems)))));
+    }
+    left_out(&mut document, hosts.len(), MOST_ROWS, "incomplete mitigation");
     document
 }
 

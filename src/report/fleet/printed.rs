@@ -13,20 +13,33 @@ use crate::formats::csv_text::{self, Cell};
 use crate::model::host::{Host, State};
 use crate::model::mitigation::{self, Activity};
 use crate::report::document::{Column, Document, Text, Tone};
-use crate::report::money;
 use crate::report::number::{UNKNOWN, percent, percent_range, quantity};
 use crate::report::text::count;
 use crate::report::top::cpus;
+use crate::report::{incomplete, money};
 
 const MOST_ROWS: usize = 40;
 
 pub fn document(kind: AnswerKind, members: &[HostResult]) -> Document {
-    match kind {
+    let mut document = match kind {
         AnswerKind::Inspection => inspection(members),
         AnswerKind::Prices => prices(members),
         AnswerKind::Top => tops(members),
         AnswerKind::Estimate | AnswerKind::Results => estimates(members),
+    };
+    let of_host = |(system, answer)| gaps(answer).into_iter().map(move |(name, gap)| (system, name, gap));
+    document.append(super::gaps(answers(members).flat_map(of_host)));
+    document
+}
+
+/// Each incomplete mitigation in an answer, or in one of its services or prices, with the kernel's words for the gap.
+fn gaps(part: &Value) -> Vec<(&str, &str)> {
+    let name = part["mitigation"].as_str().or(part["mechanism"].as_str());
+    let mut found = Vec::from_iter(name.zip(part["incomplete"].as_str()));
+    for list in ["services", "shares", "prices"] {
+        found.extend(part[list].as_array().into_iter().flatten().flat_map(gaps));
     }
+    found
 }
 
 /// One row for each status line, price or estimate of each host.
@@ -77,6 +90,8 @@ pub fn csv(kind: AnswerKind, members: &[HostResult]) -> Result<String> {
             ],
         ),
     };
+    // A status line shows its own gap.
+    let shows_costs = kind != AnswerKind::Inspection;
     let rows = answers(members).flat_map(|(system, answer)| {
         let items = answer[list]
             .as_array()
@@ -88,10 +103,12 @@ pub fn csv(kind: AnswerKind, members: &[HostResult]) -> Result<String> {
                 Some(Value::Bool(flag)) => Cell::Text(flag.to_string()),
                 other => other.and_then(Value::as_f64).into(),
             });
-            [system.into()].into_iter().chain(cells).collect()
+            let named = gaps(item).into_iter().map(|(name, gap)| (name.to_owned(), gap));
+            [system.into()].into_iter().chain(cells).chain(shows_costs.then(|| incomplete::list(named))).collect()
         })
     });
-    csv_text::write(&["system"].into_iter().chain(columns.iter().map(|(title, _)| *title)).collect::<Vec<_>>(), rows)
+    let titles = ["system"].into_iter().chain(columns.iter().map(|(title, _)| *title));
+    csv_text::write(&Vec::from_iter(titles.chain(shows_costs.then_some("incomplete"))), rows)
 }
 
 fn answers(members: &[HostResult]) -> impl Iterator<Item = (&str, &Value)> {
@@ -295,6 +312,35 @@ mod tests {
         assert!(page(&[Some(1.0), Some(3.0)]).contains("about $1,800 a year ($880 to $3,500)"));
         assert!(page(&[Some(4.0), None]).contains("at least $880 a year"));
         assert_eq!(cost_cpus(&[member(None)]), None);
+    }
+
+    #[test]
+    fn an_incomplete_mitigation_is_named_once_with_its_hosts() {
+        let member = |(system, gap): (&str, Option<&str>)| {
+            let shares = serde_json::json!([{ "mitigation": "mds", "incomplete": gap }]);
+            let prices = serde_json::json!([{ "mechanism": "verw", "incomplete": gap }]);
+            [
+                serde_json::json!({ "cost_pct": 5.0, "shares": shares }),
+                serde_json::json!({ "services": [{ "shares": shares }, { "shares": shares }] }),
+                serde_json::json!({ "prices": prices }),
+            ]
+            .map(|answer| HostResult {
+                system: system.to_owned(),
+                outcome: HostOutcome { state: fleet::HostState::Done, message: None },
+                answer: Some(answer),
+                runs: Vec::new(),
+            })
+        };
+        let mut hosts = [("a", Some("SMT vulnerable")), ("b", None), ("c", Some("SMT vulnerable"))]
+            .map(|host| member(host).into_iter());
+        for (kind, name) in [(AnswerKind::Estimate, "mds"), (AnswerKind::Top, "mds"), (AnswerKind::Prices, "verw")] {
+            let members = Vec::from_iter(hosts.iter_mut().filter_map(Iterator::next));
+            let page = document(kind, &members).to_markdown();
+            assert_eq!(page.matches(&format!("a, c: The protection from {name} is paid for")).count(), 1, "{page}");
+            for line in csv(kind, &members).unwrap().lines().skip(1) {
+                assert_eq!(line.ends_with(&format!(",{name} (SMT vulnerable)")), !line.starts_with("b,"), "{line}");
+            }
+        }
     }
 
     #[test]
