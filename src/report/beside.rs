@@ -13,7 +13,7 @@ pub fn certain_costs(beside: &Beside) -> String {
 /// All that [`certain_costs`] does not say.
 pub fn document(beside: &Beside) -> Document {
     let possible = beside.user_code.iter().filter(|cost| !cost.slows.is_certain());
-    let mut lines: Vec<String> = possible.map(|cost| format!("Not in the cost: {}.", slowing(cost))).collect();
+    let mut lines: Vec<String> = possible.map(not_in_the_cost).collect();
     if beside.host_cost_unseen {
         lines.push(
             "Not in the cost: this is a virtual machine, and what its host's mitigations add cannot be seen.".into(),
@@ -25,6 +25,19 @@ pub fn document(beside: &Beside) -> Document {
     let mut document = Document::default();
     document.bullets(lines);
     document
+}
+
+fn not_in_the_cost(cost: &UserCodeCost) -> String {
+    // The range runs from nothing to twice the time, which would tell the reader nothing.
+    if cost.slows == Slows::GatherInstructions {
+        return format!(
+            "Not in the cost, and unknown: what {} takes. It slows only code that uses AVX's gather instructions, which \
+             counting cannot see. Other code loses nothing. To find out, measure `gather_data_sampling=off` with \
+             `spectax ab --on reboot`.",
+            cost.title
+        );
+    }
+    format!("Not in the cost: {}.", slowing(cost))
 }
 
 fn slowing(cost: &UserCodeCost) -> String {

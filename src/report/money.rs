@@ -2,10 +2,11 @@
 
 use crate::bill::money::Money;
 
-use super::number::plain;
+use super::number::{plain, quantity};
 
-/// What the lost CPUs come to in a year, and what that assumes. `None` if the cost is unknown.
-pub fn sentences(money: &Money, is_floor: bool) -> Option<String> {
+/// What the lost CPUs come to in a year, and what that assumes. `None` if the cost is unknown. A few `watched_seconds`
+/// stand for the whole year, so the sum must not be quoted without them.
+pub fn sentences(money: &Money, is_floor: bool, watched_seconds: f64) -> Option<String> {
     let (best, [low, high]) = money.a_year.zip(money.a_year_range)?;
     let amount = |sum| amount(sum, &money.currency);
     let sum = if is_floor || high.is_infinite() {
@@ -14,7 +15,11 @@ pub fn sentences(money: &Money, is_floor: bool) -> Option<String> {
         format!("about {} a year ({} to {})", amount(best), amount(low), amount(high))
     };
     let price = with_currency(&money.cpu_hour.to_string(), &money.currency);
-    Some(format!("At {price} for a CPU-hour, that is {sum}. This assumes {}.", money.assumes))
+    let watch = quantity(watched_seconds, "s");
+    Some(format!(
+        "At {price} for a CPU-hour, that is {sum}, going by a watch of {watch}. This assumes {}.",
+        money.assumes
+    ))
 }
 
 /// To two significant digits, since a modelled cost is known no better, and with no fractions.

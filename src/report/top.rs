@@ -83,7 +83,8 @@ impl Answer for Top {
         let mut document = Document::default();
         let note = self.gaps.missing_lines_note.as_ref().map(|note| format!(" {note}")).unwrap_or_default();
         document.paragraph(Tone::Strong.of(headline(self) + &super::beside::certain_costs(&self.beside) + &note));
-        if let Some(sentences) = self.money.as_ref().and_then(|money| money::sentences(money, self.floor)) {
+        if let Some(sentences) = self.money.as_ref().and_then(|money| money::sentences(money, self.floor, self.seconds))
+        {
             document.paragraph(sentences);
         }
         document.bars(super::bill_charts::by_service(self, MOST_ROWS));

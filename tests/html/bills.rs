@@ -227,3 +227,15 @@ fn hostile_names_stay_text_in_every_bill() {
         }
     }
 }
+
+#[test]
+fn a_page_says_what_is_unknown_and_what_a_years_sum_rests_on() {
+    let sandbox = sandbox_with(|_| ());
+    let page = page_of(&sandbox, &format!("{ESTIMATE} --machine old.txt"));
+    assert_holds(&page, &["unknown: what the microcode against GDS takes", "counting cannot see"]);
+    assert!(!page.contains("to 100%"), "{page}");
+    assert_holds(
+        between(&page_of(&sandbox, "top --recording top.json --cpu-hour 0.04"), "a CPU-hour", "</p>"),
+        &["a watch of"],
+    );
+}

@@ -76,6 +76,18 @@ fn bills_with_hostile_names_fit_a_phone_and_a_desktop() {
 
 #[test]
 #[ignore = "needs Chromium; scripts/test runs it"]
+fn a_kernel_parameter_stays_in_one_piece() {
+    let page = bills::longest_advice();
+    assert!(page.contains(r#"class="parameter""#), "{page}");
+    for width in [PHONE, DESKTOP] {
+        let findings = examine(&page, width);
+        assert_eq!(findings["broken_parameters"], json!([]));
+        assert_fits(&findings);
+    }
+}
+
+#[test]
+#[ignore = "needs Chromium; scripts/test runs it"]
 fn the_longest_advice_prints_on_one_sheet() {
     let sandbox = Sandbox::new();
     let page = sandbox.write("page.html", bills::longest_advice());

@@ -260,7 +260,8 @@ fn tops(members: &[HostResult]) -> Document {
         count(hosts.len(), "host")
     )));
     let money = money(members);
-    if let Some(sentences) = money.as_ref().and_then(|money| money::sentences(money, is_floor)) {
+    let shortest_watch = hosts.iter().filter_map(|(_, answer)| answer["seconds"].as_f64()).fold(f64::NAN, f64::min);
+    if let Some(sentences) = money.as_ref().and_then(|money| money::sentences(money, is_floor, shortest_watch)) {
         document.paragraph(sentences);
     }
     let row = |(system, answer): (&str, &Value)| {
@@ -300,6 +301,7 @@ mod tests {
             outcome: HostOutcome { state: fleet::HostState::Done, message: None },
             answer: Some(serde_json::json!({
                 "busy_cpus": 8.0,
+                "seconds": 4.0,
                 "cost_cpus": cpus,
                 "cost_range_cpus": cpus.map(|cpus| [cpus / 2.0, cpus * 2.0]),
                 "money": { "cpu_hour": 0.05, "currency": "$" },
@@ -309,7 +311,9 @@ mod tests {
         let page = |cpus: &[Option<f64>]| {
             tops(&Vec::from_iter(cpus.iter().copied().map(member))).to_markdown().replace('\\', "")
         };
-        assert!(page(&[Some(1.0), Some(3.0)]).contains("about $1,800 a year ($880 to $3,500)"));
+        assert!(
+            page(&[Some(1.0), Some(3.0)]).contains("about $1,800 a year ($880 to $3,500), going by a watch of 4.00 s")
+        );
         assert!(page(&[Some(4.0), None]).contains("at least $880 a year"));
         assert_eq!(cost_cpus(&[member(None)]), None);
     }

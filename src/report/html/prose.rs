@@ -59,8 +59,19 @@ pub fn tone_class(text: &Text) -> &'static str {
 
 /// A long word may break anywhere, or it would push the table off the page.
 fn has_a_long_word(text: &str) -> bool {
+    long_words(text).any(|word| !is_parameter(word))
+}
+
+fn long_words(text: &str) -> impl Iterator<Item = &str> {
     const LONG_WORD: usize = 24;
-    text.split(' ').any(|word| word.chars().count() > LONG_WORD)
+    text.split(' ').filter(|word| word.chars().count() > LONG_WORD)
+}
+
+/// People copy a kernel parameter from the page, so it stays in one piece, as long as that fits across a phone.
+fn is_parameter(word: &str) -> bool {
+    const LONGEST: usize = 40;
+    let is_plain = |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit() || "_=,.:-".contains(letter);
+    word.len() <= LONGEST && word.contains('_') && word.chars().all(is_plain)
 }
 
 fn title_class(column: &Column) -> &'static str {
@@ -76,6 +87,7 @@ fn cell_class(column: &Column, cell: &Text) -> String {
     let kind = match (column.numeric, has_a_long_word(&cell.text)) {
         (_, true) => "long",
         (true, _) => "n",
+        _ if long_words(&cell.text).next().is_some() => "parameter",
         _ => "",
     };
     format!("{kind} {}", tone_class(cell)).trim().to_owned()
