@@ -177,16 +177,8 @@ fn measuring_command(args: &Args, line: &str, is_local: bool) -> Result<String> 
     args.assume.iter().for_each(|list| flag("--assume", list));
     flag("--line", line);
     flag("--on", "reboot");
-    if let Some(command) = args.subject.user_command() {
-        command.prepare.iter().for_each(|prepare| flag("--prepare", prepare));
-        command.input.iter().for_each(|file| flag("--input", &file.to_string_lossy()));
-        words.push("--".to_owned());
-        words.extend(command.argv);
-    } else if let Some(workload) = &args.subject.bench {
-        flag("-b", workload);
-        for assignment in args.subject.workloads.options()?.assignments {
-            flag("--set", &format!("{}={}", assignment.target, assignment.value));
-        }
+    if let Some(arguments) = args.subject.arguments() {
+        words.extend(arguments);
     } else {
         let has_nginx = catalog::entries().iter().any(|entry| entry.name.starts_with("nginx") && entry.lacks.is_none());
         flag("-b", if is_local && has_nginx { "nginx" } else { "unpack" });

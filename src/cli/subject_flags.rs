@@ -110,12 +110,22 @@ impl SubjectFlags {
 
     fn rerun(&self, subject: &Subject) -> Option<Rerun> {
         let Subject::Benchmark { benchmark, .. } = subject else { return None };
+        let takes_a_share = matches!(benchmark, Benchmark::Workload(case) if case.could_take_a_rate);
+        Some(Rerun { arguments: self.arguments()?, takes_a_share })
+    }
+
+    /// The flags that start the same work in another command, which must end with them. `None` if spectax does not
+    /// start it.
+    pub fn arguments(&self) -> Option<Vec<String>> {
         let mut arguments = Vec::new();
         let mut flag = |name: &str, value: &str| arguments.extend([name.to_owned(), value.to_owned()]);
-        if let Benchmark::Workload(case) = benchmark {
-            flag("-b", self.bench.as_ref()?);
+        if let Some(workload) = &self.bench {
+            flag("-b", workload);
             arguments.extend(self.workloads.arguments());
-            return Some(Rerun { arguments, takes_a_share: case.could_take_a_rate });
+            return Some(arguments);
+        }
+        if self.command.is_empty() {
+            return None;
         }
         self.prepare.iter().for_each(|line| flag("--prepare", line));
         self.input.iter().for_each(|file| flag("--input", &file.to_string_lossy()));
@@ -124,7 +134,7 @@ impl SubjectFlags {
         }
         arguments.push("--".to_owned());
         arguments.extend(self.command.clone());
-        Some(Rerun { arguments, takes_a_share: false })
+        Some(arguments)
     }
 
     pub fn user_command(&self) -> Option<UserCommand> {
