@@ -57,6 +57,18 @@ fn a_dry_run_runs_nothing_and_the_command_to_measure_keeps_the_line_and_the_work
 }
 
 #[test]
+fn the_command_to_measure_keeps_the_flags_of_the_work() {
+    let sandbox = Sandbox::new();
+    sandbox.write("zen", ZEN);
+    for work in ["--prepare sync --timeout 1h -- true", "-b nginx --set workers=2"] {
+        let asked = format!("advise --machine zen --assume no-guests,trusted-code --dry-run --format json {work}");
+        let advice = sandbox.spectax(&asked).exits(0).json();
+        let command = shlex::split(advice["measure"].as_str().unwrap()).unwrap();
+        assert!(command.ends_with(&shlex::split(work).unwrap()), "{command:?}");
+    }
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn a_running_browser_opens_the_answer() {
     let sandbox = Sandbox::new();

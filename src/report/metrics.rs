@@ -112,3 +112,24 @@ fn add_machine(metrics: &mut Metrics, Machine { host, boot_time, own_use }: &Mac
     metrics.add_counter("own_tracing_cpu_seconds", help, [(Vec::new(), Some(own_use.tracing_seconds))]);
     metrics.add("own_resident_bytes", "The exporter's own memory.", [(Vec::new(), own_use.resident_bytes)]);
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gap_has_the_same_label_as_its_cost() {
+        let host = Host::with_lines(&[
+            ("meltdown", "Mitigation: PTI"),
+            ("mds", "Mitigation: Clear CPU buffers; SMT vulnerable"),
+        ]);
+        let mut meter = Meter::new(1);
+        meter.machine.lost.extend(["pti", "mds+mmio_stale_data"].map(|name| (name.to_owned(), 1.0)));
+        let page = page(&Machine { host: &host, boot_time: None, own_use: OwnUse::default() }, Ok(&meter));
+        let gaps = Vec::from_iter(page.lines().filter(|line| line.starts_with("spectax_mitigation_incomplete_info")));
+        assert_eq!(
+            gaps,
+            [r#"spectax_mitigation_incomplete_info{mitigation="mds+mmio_stale_data",gap="SMT vulnerable"} 1"#]
+        );
+    }
+}

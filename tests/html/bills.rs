@@ -59,6 +59,11 @@ pub fn longest_advice() -> String {
     page_of(&sandbox_with(|_| ()), "advise --machine old.txt --assume no-guests,trusted-code")
 }
 
+pub fn advice_on_long_parameters() -> String {
+    let line = "spec_store_bypass_disable=off indirect_target_selection=off l1tf=off";
+    page_of(&sandbox_with(|_| ()), &format!("advise --machine old.txt --line '{line}'"))
+}
+
 /// Every kind of page, with hostile and very long names for the service, the host, its CPU and a machine's file.
 pub fn hostile_pages() -> Vec<String> {
     let name = format!("{HOSTILE}\x1b[2J\u{202e}{}", "W".repeat(70));
@@ -144,9 +149,9 @@ fn an_incomplete_mitigation_says_so_wherever_its_cost_is_shown() {
         let table = sandbox.spectax(&format!("{line} --format csv")).exits(0).prints(gap).stdout;
         assert!(table.lines().next().unwrap().ends_with("incomplete"), "{table}");
     }
-    for (line, name) in
-        [(ESTIMATE, "estimate"), ("show a.json b.json", "estimate"), ("top --recording top.json", "mitigation")]
-    {
+    let machines = format!("{ESTIMATE} --machine old.txt --machine new.txt --format prometheus");
+    sandbox.spectax(&machines).exits(0).prints(r#"machine="old",mitigation="mds"#).prints(r#"gap="SMT vulnerable""#);
+    for (line, name) in [(ESTIMATE, "estimate"), ("top --recording top.json", "mitigation")] {
         let metrics = sandbox.spectax(&format!("{line} --format prometheus")).exits(0).stdout;
         let is_the_gap = |line: &&str| {
             line.starts_with(&format!("spectax_{name}_incomplete_info{{"))

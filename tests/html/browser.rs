@@ -77,8 +77,8 @@ fn bills_with_hostile_names_fit_a_phone_and_a_desktop() {
 #[test]
 #[ignore = "needs Chromium; scripts/test runs it"]
 fn a_kernel_parameter_stays_in_one_piece() {
-    let page = bills::longest_advice();
-    assert!(page.contains(r#"class="parameter""#), "{page}");
+    let page = bills::advice_on_long_parameters();
+    assert!(page.contains(">spec_store_bypass_disable=off</td>"));
     for width in [PHONE, DESKTOP] {
         let findings = examine(&page, width);
         assert_eq!(findings["broken_parameters"], json!([]));
