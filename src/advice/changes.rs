@@ -33,10 +33,7 @@ pub fn changes(trials: &Trials, words: &[String], state: &Foretold) -> Vec<Chang
 /// order, and bills the state after each, so that the parts add up to the whole.
 fn parts_of_the_gain(trials: &Trials, state: &Foretold) -> Vec<(&'static str, f64)> {
     let host = trials.host();
-    let afterwards = state.as_hosts(host);
-    let is_priced = |row: &&Mitigation| afterwards.iter().chain([host]).any(|host| is_modelled(&[row], host));
-    let rows: Vec<&Mitigation> = state.changes().map(|fate| fate.row).filter(is_priced).collect();
-    let groups = mitigation::group_by_mechanism(&rows, host);
+    let groups = mitigation::group_by_mechanism(&priced_changes(host, state), host);
     let (mut parts, mut words, mut so_far) = (Vec::new(), Vec::new(), 0.0);
     for (place, group) in groups.iter().enumerate() {
         let word_of = |row: &&Mitigation| row.word_for(state.fate(row.name)?.mode()?).map(str::to_owned);
@@ -48,6 +45,18 @@ fn parts_of_the_gain(trials: &Trials, state: &Foretold) -> Vec<(&'static str, f6
         so_far = gain.pct;
     }
     parts
+}
+
+/// Whether the line changes only mitigations that the bill has no price for. Its gain is then unknown, and not zero.
+pub fn are_all_unpriced(host: &Host, state: &Foretold) -> bool {
+    state.changes().next().is_some() && priced_changes(host, state).is_empty()
+}
+
+/// The mitigations that change, and that have a price before the change or after it.
+fn priced_changes(host: &Host, state: &Foretold) -> Vec<&'static Mitigation> {
+    let afterwards = state.as_hosts(host);
+    let is_priced = |row: &&Mitigation| afterwards.iter().chain([host]).any(|host| is_modelled(&[row], host));
+    state.changes().map(|fate| fate.row).filter(is_priced).collect()
 }
 
 /// Whether the bill has a price for any of these mitigations. One that only slows user code has no price.

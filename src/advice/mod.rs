@@ -181,7 +181,7 @@ pub fn advise(request: &Request) -> Result<Advice> {
     let words = &found.words;
     let state = machine.with_added(words);
     let verdict = request.line.map(|words| given::judge(&trials, words, &state));
-    let gain = trials.gain(&state);
+    let gain = if changes::are_all_unpriced(host, &state) { None } else { trials.gain(&state) };
     let today = payer.map(Payer::today);
     let mut warnings = doubts::of_the_machine(&machine, assumed, !words.is_empty());
     warnings.extend(today.iter().flat_map(|bill| bill.warnings.clone()));

@@ -257,6 +257,13 @@ fn a_forums_line_is_told_apart_from_all_off() {
 }
 
 #[test]
+fn a_line_that_changes_only_what_has_no_price_has_an_unknown_gain() {
+    let host = booted_with("6.12 on skylake", "spec_store_bypass_disable=on");
+    let judged = advice_for(&host, "", Some("spec_store_bypass_disable=off"), Some(&Payer::typical(&host, None)));
+    assert_eq!((judged.changes.len(), judged.gain_pct), (1, None));
+}
+
+#[test]
 fn a_defence_for_intel_is_none_on_amd() {
     let judged = advice_for(&recorded("6.12 on zen2"), "no-guests", Some("retbleed=stuff"), None);
     assert_eq!(judged.verdict.unwrap().breaks[0].mitigation, "retbleed");

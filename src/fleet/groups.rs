@@ -2,6 +2,7 @@
 //!
 //! Samples of different hosts are never pooled: each host gives one figure, and a group has their median and range.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 
 use indexmap::{IndexMap, IndexSet};
@@ -59,7 +60,7 @@ pub struct Extreme {
 /// One host's figure.
 pub struct HostFigure<'a> {
     system: &'a str,
-    benchmark: &'a str,
+    benchmark: Cow<'a, str>,
     of: &'a str,
     unit: &'a str,
     basis: Basis,
@@ -78,11 +79,12 @@ impl Hardware {
     }
 }
 
-/// The cost of each benchmark's main metric.
+/// The cost of each benchmark's main metric and, at a fixed rate, of its 99th percentile.
 pub fn costs(comparison: &Comparison) -> impl Iterator<Item = HostFigure<'_>> {
-    comparison.rows.iter().filter(|row| row.main).filter_map(|row| {
+    comparison.rows.iter().filter(|row| row.is_result()).filter_map(|row| {
         let (system, value) = row.system.as_deref().zip(row.cost_pct)?;
-        let (benchmark, of) = (&row.benchmark, &row.candidate.condition);
+        let benchmark = if row.main { Cow::from(&row.benchmark) } else { Cow::from(row.title()) };
+        let of = &row.candidate.condition;
         Some(HostFigure { system, benchmark, of, unit: PERCENT, basis: row.basis, value, verdict: Some(row.verdict) })
     })
 }
@@ -94,7 +96,7 @@ pub fn shares(attributions: &[Attribution]) -> impl Iterator<Item = HostFigure<'
         .flat_map(|whole| whole.splits.iter().map(|split| (whole.system.as_deref().unwrap_or_default(), split)));
     splits.flat_map(|(system, split)| {
         split.shares.iter().map(move |share| {
-            let (benchmark, of, value) = (&split.benchmark, &share.mitigation, share.cost.cost_pct);
+            let (benchmark, of, value) = (Cow::from(&split.benchmark), &share.mitigation, share.cost.cost_pct);
             HostFigure { system, benchmark, of, unit: PERCENT, basis: split.basis, value, verdict: None }
         })
     })
@@ -107,7 +109,7 @@ pub fn update_parts(splits: &[UpdateSplit]) -> impl Iterator<Item = HostFigure<'
         let shares = named.map(|share| (share.mitigation.as_str(), share.cost));
         [("mitigations", split.mitigations)].into_iter().chain(shares).chain([("all else", split.rest)]).map(
             |(of, cost)| {
-                let (system, benchmark) = (split.system.as_deref().unwrap_or_default(), &split.benchmark);
+                let (system, benchmark) = (split.system.as_deref().unwrap_or_default(), Cow::from(&split.benchmark));
                 HostFigure {
                     system,
                     benchmark,
@@ -131,7 +133,7 @@ pub fn levels(overview: &Overview) -> impl Iterator<Item = HostFigure<'_>> {
         .filter(move |series| *main_metrics.entry(&series.benchmark).or_insert(&series.metric) == &series.metric);
     main.filter_map(|series| {
         let (system, value) = series.system.as_deref().zip(series.mean)?;
-        let (benchmark, of, unit) = (&series.benchmark, &series.condition, &series.unit);
+        let (benchmark, of, unit) = (Cow::from(&series.benchmark), &series.condition, &series.unit);
         Some(HostFigure { system, benchmark, of, unit, basis: series.basis, value, verdict: None })
     })
 }
@@ -150,7 +152,7 @@ pub fn by_hardware<'a>(results: &Results, figures: impl Iterator<Item = HostFigu
     for figure in figures {
         if let Some(place) = places.get(figure.system) {
             rows[*place]
-                .entry((figure.benchmark, figure.of, figure.unit, figure.basis.word()))
+                .entry((figure.benchmark.clone(), figure.of, figure.unit, figure.basis.word()))
                 .or_default()
                 .push(figure);
         }
@@ -174,7 +176,7 @@ fn spread(mut figures: Vec<HostFigure>) -> Option<GroupRow> {
         .for_each(|verdict| *verdicts.entry(verdict.word()).or_default() += 1);
     let first = figures.first()?;
     Some(GroupRow {
-        benchmark: first.benchmark.to_owned(),
+        benchmark: first.benchmark.to_string(),
         of: first.of.to_owned(),
         unit: first.unit.to_owned(),
         basis: first.basis,
@@ -184,4 +186,26 @@ fn spread(mut figures: Vec<HostFigure>) -> Option<GroupRow> {
         highest: extreme(figures.last()?),
         verdicts,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::analysis::comparison::{Options, compare};
+    use crate::formats::import::{Hints, read_all};
+
+    #[test]
+    fn a_group_has_a_row_for_the_99th_percentile_beside_the_median() {
+        let mut table = "system,condition,benchmark,metric,unit,value\n".to_owned();
+        for (condition, p99) in [("default", 2), ("ssbd", 6)] {
+            table += &format!("one,{condition},web,median latency,ms,1\none,{condition},web,p99 latency,ms,{p99}\n");
+        }
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, table).unwrap();
+        let results = read_all(&[file.path().to_owned()], &Hints::default()).unwrap();
+        let comparison = compare(&results, &Options::default()).unwrap();
+        let groups = by_hardware(&results, costs(&comparison));
+        let rows = Vec::from_iter(groups[0].rows.iter().map(|row| (row.benchmark.as_str(), row.median)));
+        assert_eq!(rows, [("web", 0.0), ("web: p99 latency", 200.0)]);
+    }
 }
