@@ -63,7 +63,10 @@ impl Spread {
     /// Widened for a result that was extended after it had been seen, as in a group-sequential trial: the first
     /// extension may miss one time in 100, and each later one half as often. So all of them add under 2% to the 5%.
     pub fn after_extensions(self, extensions: u32) -> Self {
-        let Some(t) = self.distribution().filter(|_| extensions > 0) else { return self };
+        if extensions == 0 {
+            return self;
+        }
+        let Some(t) = self.distribution() else { return self };
         let miss = 0.02 / 2_f64.powi(extensions.min(30) as i32);
         self.scaled(t.inverse_cdf(1.0 - miss / 2.0) / t.inverse_cdf(0.975))
     }
@@ -107,14 +110,14 @@ impl Ratio {
     fn new(under: f64, over: f64, spread: Option<Spread>) -> Option<Self> {
         let value = over / under;
         let spread = spread.filter(|spread| value > 0.0 && spread.error.is_finite());
-        (under > 0.0 && over >= 0.0 && value.is_finite()).then_some(Self { value, spread })
+        if under > 0.0 && over >= 0.0 && value.is_finite() { Some(Self { value, spread }) } else { None }
     }
 
     /// The 95% interval.
     pub fn interval(self, allowance: Allowance) -> Option<[f64; 2]> {
         let half = self.spread?.half_width();
         let ends = [self.value * (-half - allowance.below).exp(), self.value * (half + allowance.above).exp()];
-        ends[1].is_finite().then_some(ends)
+        if ends[1].is_finite() { Some(ends) } else { None }
     }
 
     /// The two-sided p-value against a ratio of 1, counting only what lies beyond the allowance.
@@ -160,7 +163,8 @@ impl Pairs {
             self.squares[0] / under.powi(2) + self.squares[1] / over.powi(2) - 2.0 * self.product / (under * over);
         // Rounding can leave a little below zero; overflow leaves NaN, which must not become zero.
         let error = (relative_squares.abs() / (count - 1.0) / count).sqrt();
-        Ratio::new(under, over, (self.count > 1).then_some(Spread { error, freedom: count - 1.0 }))
+        let spread = if self.count > 1 { Some(Spread { error, freedom: count - 1.0 }) } else { None };
+        Ratio::new(under, over, spread)
     }
 }
 

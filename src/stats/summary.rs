@@ -1,21 +1,32 @@
 //! Summaries of one set of values. Each is `None` when there are too few.
 
 pub fn mean(values: &[f64]) -> Option<f64> {
-    (!values.is_empty()).then(|| values.iter().sum::<f64>() / values.len() as f64)
+    if values.is_empty() {
+        return None;
+    }
+    Some(values.iter().sum::<f64>() / values.len() as f64)
 }
 
 /// The sample variance.
 pub fn variance(values: &[f64]) -> Option<f64> {
-    let mean = mean(values).filter(|_| values.len() > 1)?;
+    if values.len() < 2 {
+        return None;
+    }
+    let mean = mean(values)?;
     Some(values.iter().map(|value| (value - mean).powi(2)).sum::<f64>() / (values.len() - 1) as f64)
 }
 
 pub fn median(values: &[f64]) -> Option<f64> {
     let mut values = values.to_vec();
     let (middle, even) = (values.len() / 2, values.len().is_multiple_of(2));
-    values.get(middle)?;
+    if values.is_empty() {
+        return None;
+    }
     let (below, upper, _) = values.select_nth_unstable_by(middle, f64::total_cmp);
-    let lower = below.iter().copied().max_by(f64::total_cmp).filter(|_| even).unwrap_or(*upper);
+    if !even {
+        return Some(*upper);
+    }
+    let lower = below.iter().copied().max_by(f64::total_cmp)?;
     Some(lower.midpoint(*upper))
 }
 

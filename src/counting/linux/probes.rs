@@ -11,6 +11,7 @@ use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, 
 use rustix::thread::CapabilitySet;
 
 use super::ring;
+use crate::sys::proc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -190,9 +191,8 @@ fn open_tracefs() -> io::Result<OwnedFd> {
 /// Why the kernel could not be traced, and what to do about it.
 pub fn why_not_traced(error: &io::Error) -> String {
     let held = rustix::thread::capabilities(None).map_or(CapabilitySet::empty(), |sets| sets.effective);
-    let paranoia = std::fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap_or_default();
     let is_privileged = rustix::process::geteuid().is_root() || held.contains(CapabilitySet::PERFMON);
-    let is_above_2 = paranoia.trim().parse::<i32>().is_ok_and(|level| level > 2);
+    let is_above_2 = proc::perf_event_paranoid().is_some_and(|level| level > 2);
     explain(error, is_privileged, is_above_2 && !held.contains(CapabilitySet::SYS_ADMIN))
 }
 

@@ -46,7 +46,7 @@ impl ReturnCounter {
     pub fn read(&mut self) -> Option<f64> {
         let whole = |counter: &mut Counter| {
             let read = counter.read_count_and_time().ok()?;
-            (read.time_running == read.time_enabled).then_some(read.count as f64)
+            if read.time_running == read.time_enabled { Some(read.count as f64) } else { None }
         };
         self.0.iter_mut().map(whole).sum()
     }

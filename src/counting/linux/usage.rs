@@ -137,7 +137,7 @@ fn cpu_time(process: u32) -> Option<Duration> {
     let is_read = unsafe {
         libc::clock_getcpuclockid(process.cast_signed(), &mut clock) == 0 && libc::clock_gettime(clock, &mut time) == 0
     };
-    is_read.then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
+    if is_read { Some(Duration::new(time.tv_sec as u64, time.tv_nsec as u32)) } else { None }
 }
 
 /// All the children that this process has waited for. Reading it adds a few reads of its own.

@@ -22,7 +22,7 @@ pub fn of(name: &str, call: &Syscall, descriptors: &mut Descriptors) -> Option<&
         "clone" if has(0, libc::CLONE_VM) => Some("vfork"),
         "fcntl" => {
             let locks = [libc::F_GETLK, libc::F_SETLK, libc::F_SETLKW, libc::F_OFD_SETLK, libc::F_OFD_SETLKW];
-            locks.contains(&(call.arguments[1] as libc::c_int)).then_some("lock")
+            if locks.contains(&(call.arguments[1] as libc::c_int)) { Some("lock") } else { None }
         }
         "ioctl" if call.arguments[1] as u32 == KVM_RUN => Some(RUN_GUEST),
         "copy_file_range" => Some("file"),

@@ -81,7 +81,7 @@ impl Events {
         Ok((outcome, if ticks > 0 { nanoseconds as f64 / ticks as f64 } else { 1.0 }))
     }
 
-    /// Both zero for a clock, whose ticks are nanoseconds already.
+    /// The cycles counted so far, and the time in which they were. Both are zero for a clock, whose ticks are nanoseconds.
     fn ticks_and_nanoseconds(&mut self) -> io::Result<(u64, u64)> {
         if self.mode.trigger != Trigger::Cycles {
             return Ok((0, 0));
@@ -134,7 +134,7 @@ fn read_until(ended: &PipeReader, rings: &mut [Sampler], mut take: impl FnMut(Re
     Ok(())
 }
 
-/// Whether the work has ended.
+/// Waits until a ring needs reading or the work has ended, and returns whether it has ended.
 fn wait(ended: &PipeReader, rings: &[Sampler]) -> io::Result<bool> {
     // SAFETY: each descriptor is owned by a ring that is borrowed for as long as this function runs.
     let rings: Vec<_> = rings.iter().map(|ring| unsafe { BorrowedFd::borrow_raw(ring.as_raw_fd()) }).collect();

@@ -33,7 +33,7 @@ impl PerfMap {
 
     pub fn name(&self, address: u64) -> Option<&str> {
         let (start, (length, name)) = self.0.range(..=address).next_back()?;
-        (address - start < *length).then_some(name)
+        if address - start < *length { Some(name) } else { None }
     }
 }
 
@@ -47,7 +47,7 @@ fn without_signature(name: &str) -> &str {
 pub struct Runtimes {
     /// Starts jcmd.
     launcher: Launcher,
-    /// An older map was left by another process with the same id.
+    /// A map that is older than this, and than its process, was left by an earlier process with the same id.
     since: SystemTime,
     /// The JVMs that were asked for a map.
     asked: Vec<u32>,
@@ -55,7 +55,7 @@ pub struct Runtimes {
 
 impl Runtimes {
     pub fn new(launcher: Launcher) -> Self {
-        // File times come from a coarser clock.
+        // File times come from a coarser clock, so a second is allowed for.
         let since = SystemTime::now() - Duration::from_secs(1);
         Self { launcher, since, asked: Vec::new() }
     }
@@ -72,7 +72,7 @@ impl Runtimes {
         map
     }
 
-    /// Removes the sockets that asking made, which a killed JVM leaves behind.
+    /// Removes the sockets that JVMs opened for jcmd, which a killed JVM leaves behind.
     pub fn clean_up(&mut self) {
         for process in self.asked.extract_if(.., |process| tree::birth(*process).is_none()) {
             let _ = fs::remove_file(format!("/tmp/.java_pid{process}"));
@@ -91,7 +91,7 @@ impl Runtimes {
         if status.sigcgt & (1 << (libc::SIGQUIT - 1)) == 0 && !Path::new(&socket).exists() {
             return false;
         }
-        // Not the one beside `libjvm`: root must not run a program that an unprivileged server chose.
+        // jcmd comes from PATH and not from beside `libjvm`, since root must not run a program that a server chose.
         let Some(jcmd) = file::find_program("jcmd") else { return false };
         let mut command = Command::new(jcmd);
         command.arg(process.to_string()).arg("Compiler.perfmap");
@@ -118,7 +118,7 @@ fn own_id(status: &Status) -> i32 {
     status.nstgid.as_ref().and_then(|ids| ids.last().copied()).unwrap_or(status.tgid)
 }
 
-/// To within a second, and never later than the truth.
+/// When `process` started. The answer may be up to a second early, and is never late.
 fn started(process: u32) -> Option<SystemTime> {
     let since_boot = proc::read::<Stat>(process, "stat")?.starttime / procfs::ticks_per_second();
     Some(SystemTime::UNIX_EPOCH + Duration::from_secs(procfs::boot_time_secs().ok()? + since_boot))
@@ -128,7 +128,10 @@ fn started(process: u32) -> Option<SystemTime> {
 fn read(path: &Path, since: SystemTime) -> Option<PerfMap> {
     // Anybody can put a link or a pipe in /tmp.
     let file = File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(path).ok()?;
-    file.metadata().ok().filter(|it| it.is_file() && it.modified().is_ok_and(|written| written >= since))?;
+    let metadata = file.metadata().ok()?;
+    if !metadata.is_file() || metadata.modified().ok()? < since {
+        return None;
+    }
     let mut bytes = Vec::new();
     file.take(LARGEST_MAP).read_to_end(&mut bytes).ok()?;
     Some(PerfMap::parse(&String::from_utf8_lossy(&bytes)))

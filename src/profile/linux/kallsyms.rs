@@ -39,7 +39,7 @@ impl Kallsyms {
                 functions.push(Symbol { start, label: end - 1 - label.len()..end - 1 });
             }
         }
-        // Stable, because the kernel lists the most telling of several aliases first.
+        // The sort must be stable, because the kernel lists the most telling of several aliases first.
         functions.sort_by_key(|function| function.start);
         functions.dedup_by_key(|function| function.start);
         Self { text, functions }
@@ -59,7 +59,7 @@ impl Kallsyms {
             BPF => address - function.start < LONGEST_PROGRAM,
             _ => is_bounded || address / PAGE == function.start / PAGE,
         };
-        is_inside.then_some(name)
+        if is_inside { Some(name) } else { None }
     }
 
     fn name_and_owner(&self, function: &Symbol) -> (&str, &str) {

@@ -3,6 +3,7 @@
 use std::io;
 
 use crate::model::warning::Warning;
+use crate::sys::proc;
 
 pub const NO_LOCKED_MEMORY: &str =
     "cannot lock memory for the samples: raise `ulimit -l` or kernel.perf_event_mlock_kb, or run as root";
@@ -11,8 +12,8 @@ const ALLOW_THE_KERNEL: &str = "run as root, or `sudo sysctl kernel.perf_event_p
 
 /// Why even user space cannot be sampled.
 pub fn refusal(error: &io::Error, hertz: u32) -> String {
-    let too_fast = context("perf_event_max_sample_rate").filter(|most| i64::from(hertz) > *most);
-    explain(error, context("perf_event_paranoid"), too_fast)
+    let too_fast = proc::kernel_setting("perf_event_max_sample_rate").filter(|most| i64::from(hertz) > *most);
+    explain(error, proc::perf_event_paranoid(), too_fast)
 }
 
 fn explain(error: &io::Error, paranoid: Option<i64>, exceeded_rate: Option<i64>) -> String {
@@ -35,7 +36,7 @@ fn explain(error: &io::Error, paranoid: Option<i64>, exceeded_rate: Option<i64>)
 }
 
 pub fn user_space_only() -> Warning {
-    let level = context("perf_event_paranoid").map_or_else(|| "unreadable".to_owned(), |level| level.to_string());
+    let level = proc::perf_event_paranoid().map_or_else(|| "unreadable".to_owned(), |level| level.to_string());
     let message = format!(
         "only user space was sampled, and most mitigations run in the kernel; kernel.perf_event_paranoid is {level}: \
          {ALLOW_THE_KERNEL}"
@@ -47,10 +48,6 @@ pub fn kernel_names_hidden() -> Warning {
     let message = "/proc/kallsyms gives no addresses, so all time in the kernel is shown as [kernel]: run as root with \
                    kernel.kptr_restrict below 2, or `sudo sysctl kernel.kptr_restrict=0`";
     Warning::new("kernel-names-hidden", message)
-}
-
-fn context(name: &str) -> Option<i64> {
-    std::fs::read_to_string(format!("/proc/sys/kernel/{name}")).ok()?.trim().parse().ok()
 }
 
 #[cfg(test)]

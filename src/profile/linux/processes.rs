@@ -44,7 +44,7 @@ pub struct Processes {
 #[derive(Clone)]
 struct AddressSpace {
     name: usize,
-    /// Later ones cover earlier ones.
+    /// Where two mappings overlap, the later one holds.
     mappings: Vec<CodeMapping>,
 }
 
@@ -84,7 +84,7 @@ impl Processes {
             Record::Executed { process, name } if self.spaces.contains_key(&process) => self.begin(process, &name),
             Record::Mapped { process, start, length, offset, file } => {
                 if let Some(space) = self.spaces.get_mut(&process) {
-                    let path = (!is_anonymous(&file)).then(|| self.texts.insert_full(file).0);
+                    let path = if is_anonymous(&file) { None } else { Some(self.texts.insert_full(file).0) };
                     space.mappings.retain(|old| (old.start, old.length) != (start, length));
                     space.mappings.push(CodeMapping { start, length, offset, path });
                 }
@@ -140,12 +140,14 @@ fn is_anonymous(file: &str) -> bool {
 }
 
 fn code(process: u32, map: MemoryMap) -> Option<Record> {
+    if !map.perms.contains(MMPermissions::EXECUTE) {
+        return None;
+    }
     let file = match map.pathname {
         MMapPath::Path(path) => path.display().to_string(),
         MMapPath::Vdso => "[vdso]".to_owned(),
         _ => String::new(),
     };
     let (start, end) = map.address;
-    let mapped = Record::Mapped { process, start, length: end - start, offset: map.offset, file };
-    map.perms.contains(MMPermissions::EXECUTE).then_some(mapped)
+    Some(Record::Mapped { process, start, length: end - start, offset: map.offset, file })
 }

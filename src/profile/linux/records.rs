@@ -33,7 +33,8 @@ pub enum Record {
     Dropped,
 }
 
-/// A process can be born on one CPU, load a library on a second and be sampled on a third.
+/// Sorts the records of all CPUs by time. A process can be born on one CPU, load a library on a second and be sampled on
+/// a third, and the sample can be understood only after the other two.
 #[derive(Default)]
 pub struct ReorderBuffer {
     pending: Vec<(u64, Record)>,
@@ -66,7 +67,7 @@ impl ReorderBuffer {
 
 /// The record and its time.
 pub fn decode(raw: &perf_event::Record) -> Option<(u64, Record)> {
-    // The parser leaves the fields that follow a name's end in the name.
+    // The parser returns a name together with the fields that follow it, so it is cut at its first zero byte.
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).split('\0').next().unwrap_or_default().to_owned();
     let record = match raw.parse_record() {
         Ok(data::Record::Sample(sample)) => {

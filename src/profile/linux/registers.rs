@@ -57,7 +57,7 @@ impl Registers {
         UnwindRegs::new(self.instruction, self.stack, self.frame)
     }
 
-    /// Those of the caller, after one step has found its `return_address`.
+    /// The caller's registers, after one step has found its `return_address`.
     pub fn of_caller(return_address: u64, unwound: &UnwindRegs) -> Self {
         #[cfg(target_arch = "aarch64")]
         let frame = unwound.fp();
@@ -74,10 +74,15 @@ pub fn call_target(before: [u8; 5], return_address: u64) -> Option<u64> {
     let [opcode, word @ ..] = before;
     let word = u32::from_le_bytes(word);
     if IS_ARM {
+        if word >> 26 != ARM_BRANCH_WITH_LINK {
+            return None;
+        }
         // The lower 26 bits count instructions from the call itself.
         let distance = i64::from((word << 6).cast_signed() >> 4) - 4;
-        (word >> 26 == ARM_BRANCH_WITH_LINK).then(|| return_address.wrapping_add_signed(distance))
+        Some(return_address.wrapping_add_signed(distance))
+    } else if opcode == X86_CALL {
+        Some(return_address.wrapping_add_signed(word.cast_signed().into()))
     } else {
-        (opcode == X86_CALL).then(|| return_address.wrapping_add_signed(word.cast_signed().into()))
+        None
     }
 }

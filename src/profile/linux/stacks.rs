@@ -57,7 +57,7 @@ impl StackCounts {
                 USER_FOLLOWS => self.processes.frame_at(id, address),
                 _ => Frame::Unmapped,
             };
-            // Without frame pointers, the supposed callers are whatever lay on the stack.
+            // Without frame pointers the kernel reports stray words of the stack as callers, so those in no mapping are dropped.
             if frame != Frame::Unmapped || frames.is_empty() {
                 frames.push(frame);
             }

@@ -36,7 +36,7 @@ impl SymbolResolver {
         let maps = self.perf_maps(counts, warnings);
         let mut names: HashMap<Frame, String> = HashMap::new();
         for frame in counts.stacks.keys().flatten() {
-            // The two characters that the folded form reserves.
+            // The folded form reserves these two characters.
             names.entry(*frame).or_insert_with(|| self.name(*frame, counts, &maps).replace([';', '\n'], ":"));
         }
         if names.keys().any(|frame| matches!(frame, Frame::Kernel(_))) && self.kernel.is_hidden() {
@@ -89,13 +89,14 @@ impl SymbolResolver {
     }
 }
 
-/// Joins frames from the root. A run of frames that say only where they are becomes one.
+/// Joins frames, starting from the root. Neighbouring frames that have no name and lie in the same file become one.
 fn fold<'a>(frames: impl Iterator<Item = &'a str>) -> String {
     const UNLISTED: &str = "[unknown]_[k]";
     let mut kept: Vec<&str> = Vec::new();
     for frame in frames {
         let caller = kept.last().copied().unwrap_or_default();
-        // Seccomp filters are never listed, but are packed in among the BPF programs that are.
+        // The kernel does not list seccomp filters, and stores them among the BPF programs that it does list. So a filter
+        // would be named after whichever program lies before it.
         let frame = if frame.starts_with("bpf_prog_") && caller.contains("seccomp") { UNLISTED } else { frame };
         if frame != caller || !frame.starts_with('[') {
             kept.push(frame);

@@ -12,7 +12,8 @@ use crate::model::mitigation;
 use crate::report::html::Figure;
 use crate::report::text::printable;
 
-/// Fills the faster side's graph, which would else be stretched to the same width. Sorts last.
+/// This frame fills up the faster side's graph, which would otherwise be stretched to the slower side's width. The `~`
+/// makes it sort last.
 const SAVED: &str = "~ not spent on this side";
 const WIDTH: usize = 1100;
 const GREY: Color = Color { r: 215, g: 215, b: 215 };
@@ -107,9 +108,12 @@ impl Graphs {
 
     /// Absent if the candidate is too small beside the baseline to have any width.
     fn difference(&self, [before, after]: &[Widths; 2]) -> Result<Option<String>> {
+        if after.values().all(|width| *width == 0) {
+            return Ok(None);
+        }
         let line = |(stack, width): (&String, &u64)| format!("{stack} {} {width}", before.get(stack).unwrap_or(&0));
         let lines: Vec<String> = after.iter().map(line).collect();
-        after.values().any(|width| *width > 0).then(|| draw(&lines, &self.unit, None)).transpose()
+        draw(&lines, &self.unit, None).map(Some)
     }
 }
 
@@ -130,7 +134,8 @@ fn draw(lines: &[String], unit: &str, palette: Option<&mut PaletteMap>) -> Resul
     Ok(without_scripting(String::from_utf8(svg)?))
 }
 
-/// The page runs no scripts, so inferno's goes, with its controls. Frames' names are escaped, and cannot match.
+/// Removes inferno's script and its controls, since the page runs no scripts. A frame's name is escaped, so it cannot be
+/// mistaken for one of these parts.
 fn without_scripting(mut svg: String) -> String {
     const PARTS: [(&str, &str); 6] = [
         (" onload=\"", ")\""),
@@ -150,7 +155,8 @@ fn without_scripting(mut svg: String) -> String {
     svg
 }
 
-/// inferno would take the end of `worker 2` for a count and `# a` for a comment, and XML forbids some characters.
+/// Makes a stack safe to draw. Spaces become no-break spaces, because inferno would take the end of `worker 2` for a count
+/// and `# a` for a comment. The characters that XML forbids are replaced.
 fn drawable(stack: &str) -> String {
     let frames: Vec<&str> = stack.split(';').take(DEEPEST).collect();
     printable(&frames.join(";")).replace(' ', "\u{a0}").replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")

@@ -58,12 +58,13 @@ pub fn csv(found: &Hotspots) -> Result<String> {
     csv_text::write(&header, found.hotspots.iter().map(line))
 }
 
-/// `nginx: `, with its machine where there are several. Empty for folded stacks.
+/// The start of a sentence about one profile, such as `nginx: `. It names the machine too where there are several, and is
+/// empty for folded stacks, which name no benchmark.
 fn subject(found: &Hotspots, profile: &Profile) -> String {
     let has_other_systems = found.profiles.iter().any(|other| other.system != profile.system);
-    match (&profile.benchmark, profile.system.as_ref().filter(|_| has_other_systems)) {
-        (Some(benchmark), Some(system)) => format!("{benchmark} on {system}: "),
-        (Some(benchmark), None) => format!("{benchmark}: "),
+    match (&profile.benchmark, &profile.system) {
+        (Some(benchmark), Some(system)) if has_other_systems => format!("{benchmark} on {system}: "),
+        (Some(benchmark), _) => format!("{benchmark}: "),
         (None, _) => String::new(),
     }
 }

@@ -118,7 +118,10 @@ impl Mount {
 
     pub fn folder_of(&self, path: &str) -> Option<PathBuf> {
         let below = Path::new(path).strip_prefix(if self.top.is_empty() { "/" } else { &self.top }).ok()?;
-        (!below.starts_with("..")).then(|| self.folder.join(below))
+        if below.starts_with("..") {
+            return None;
+        }
+        Some(self.folder.join(below))
     }
 
     /// Every service that has a cgroup here. One that lies inside a unit comes after that unit.
@@ -165,7 +168,8 @@ fn children(folder: &Path) -> impl Iterator<Item = (String, PathBuf)> + use<> {
 fn find_own_namespace(folder: &Path, depth: usize, own: &str) -> Option<String> {
     if depth == 0 {
         let processes = fs::read_to_string(folder.join(own).join("cgroup.procs")).ok()?;
-        return processes.lines().any(|line| line.parse() == Ok(std::process::id())).then(String::new);
+        let has_this_process = processes.lines().any(|line| line.parse() == Ok(std::process::id()));
+        return if has_this_process { Some(String::new()) } else { None };
     }
     children(folder).find_map(|(name, child)| Some(format!("/{name}{}", find_own_namespace(&child, depth - 1, own)?)))
 }
@@ -178,6 +182,9 @@ pub fn memberships(process: impl std::fmt::Display) -> String {
 fn listed_path<'a>(memberships: &'a str, label: &str) -> Option<&'a str> {
     memberships.lines().find_map(|line| {
         let (labels, path) = line.split_once(':')?.1.split_once(':')?;
-        labels.split(',').any(|own| own == label).then(|| path.trim_end_matches(" (deleted)"))
+        if !labels.split(',').any(|own| own == label) {
+            return None;
+        }
+        Some(path.trim_end_matches(" (deleted)"))
     })
 }

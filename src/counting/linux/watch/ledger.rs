@@ -125,7 +125,10 @@ impl Ledger {
     /// A subject's threads, if it has few.
     pub fn few_threads(&self) -> Option<Vec<u32>> {
         let threads: Vec<u32> = self.members.iter().flat_map(|id| tree::threads(*id)).take(FEW_THREADS + 1).collect();
-        (1..=FEW_THREADS).contains(&threads.len()).then_some(threads)
+        if threads.is_empty() || threads.len() > FEW_THREADS {
+            return None;
+        }
+        Some(threads)
     }
 
     pub fn note_birth(&mut self, child: u32, parent: u32) {
@@ -273,7 +276,7 @@ impl Ledger {
 
     fn owner_of_living(&self, process: u32) -> Option<Owner> {
         if let Some(owner) = self.target.owner() {
-            return self.members.contains(&process).then(|| owner.clone());
+            return if self.members.contains(&process) { Some(owner.clone()) } else { None };
         }
         let known = self.processes.get(process)?;
         Some(match self.services.get(&process) {

@@ -37,8 +37,10 @@ pub fn cgroup(typed: &Path, hierarchies: &Hierarchies) -> Result<PathBuf> {
         let folder = cgroup::by_asking_in_either_version(of_engine.unwrap_or(&typed))?;
         let Some(name) = of_engine else { return Some(folder) };
         let service = Service::in_cgroup(&hierarchies.path_of(&folder)?)?;
-        matches!(service.identity, Identity::Container { maker, .. } if typed == format!("{maker} {name}"))
-            .then_some(folder)
+        match service.identity {
+            Identity::Container { maker, .. } if typed == format!("{maker} {name}") => Some(folder),
+            _ => None,
+        }
     };
     match running.find(&typed)?.or_else(ask) {
         Some(folder) => Ok(folder),

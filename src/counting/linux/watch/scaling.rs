@@ -82,7 +82,9 @@ pub fn counts(account: &Account, earlier: &[Seen], overheads: &Overheads) -> Cou
             counts.usage = with_kernel_share(counts.usage, exact.cpu_seconds(), kernel_share(&exact));
             counts.kernel_time_samples = exact.cpu_seconds() * ACCOUNTED_SAMPLES;
         }
-        counts.warnings.extend((seconds > 0.0).then(too_few_samples));
+        if seconds > 0.0 {
+            counts.warnings.push(too_few_samples());
+        }
         return counts;
     }
     let mut tally = tally.scaled(seconds / weighted_seconds);
@@ -121,7 +123,7 @@ pub fn counts(account: &Account, earlier: &[Seen], overheads: &Overheads) -> Cou
     Counts {
         usage: with_kernel_share(usage, seconds, kernel.0),
         kernel_time_samples: kernel.1,
-        warnings: Vec::from_iter(calls.is_floor.then(too_few_samples)),
+        warnings: if calls.is_floor { vec![too_few_samples()] } else { Vec::new() },
         calls,
         hidden: Some(tally.hidden),
         sampling: Some(sampling),

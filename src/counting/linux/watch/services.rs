@@ -68,7 +68,7 @@ impl Service {
     pub fn pod(&self) -> Option<String> {
         self.cgroup.split(['/', ':']).find_map(|part| {
             let uid = part.trim_end_matches(".slice").rsplit_once("pod")?.1.replace('_', "-");
-            is_hexadecimal(&uid.replace('-', ""), 32).then_some(uid)
+            if is_hexadecimal(&uid.replace('-', ""), 32) { Some(uid) } else { None }
         })
     }
 }

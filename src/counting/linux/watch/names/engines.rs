@@ -131,7 +131,10 @@ impl Folders {
     fn of(root: &Path, user: u32) -> Option<Self> {
         let home_in = |line: &str| {
             let fields: Vec<&str> = line.split(':').collect();
-            (fields.get(2)?.parse() == Ok(user)).then_some(PathBuf::from(fields.get(5)?))
+            if fields.get(2)?.parse() != Ok(user) {
+                return None;
+            }
+            Some(PathBuf::from(fields.get(5)?))
         };
         let home = files::text(&root.join("etc/passwd"))?.lines().find_map(home_in)?;
         Some(Self { settings: home.join(".config"), data: home.join(".local/share"), home })

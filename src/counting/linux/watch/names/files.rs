@@ -34,5 +34,8 @@ pub fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
 /// Docker, Podman and Proxmox allow only such names, so anything else in their files is no name.
 pub fn plain_name(text: &str) -> Option<String> {
     let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.-".contains(&byte));
-    (is_plain && (1..=LONGEST_NAME).contains(&text.len())).then(|| text.to_owned())
+    if !is_plain || text.is_empty() || text.len() > LONGEST_NAME {
+        return None;
+    }
+    Some(text.to_owned())
 }
