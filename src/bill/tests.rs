@@ -205,6 +205,22 @@ fn second_of(name: &str, variant: &str, calls: f64, batched: f64, system_seconds
 }
 
 #[test]
+fn a_ring_is_told_to_batch_only_where_its_calls_are_what_it_pays_for() {
+    let tip = |line: (&str, &str), calls: f64| {
+        let mut counts = second_of("io_uring_enter", "", calls, 64e4, 0.5);
+        counts.hidden.as_mut().unwrap().ring_operations.insert("read".into(), 64e4);
+        let prices = TimedPrices { in_place: Mechanism::TIMED.map(|it| (it, 20.0)).to_vec(), system_call: Some(200.0) };
+        let pricing = today::pricing(Here { host: &Host::with_lines(&[line]), prices: &prices });
+        estimate("work", &counts, &pricing).tips.remove(0)
+    };
+    let singly = tip(("mds", "Mitigation: Clear CPU buffers"), 64e4);
+    assert!(singly.contains("about one operation") && singly.contains("more at once"), "{singly}");
+    let batched = tip(("spec_rstack_overflow", "Mitigation: Safe RET"), 2e4);
+    assert!(batched.contains("about 32 operations") && batched.contains("would save little"), "{batched}");
+    assert!(batched.contains("mostly `read`"), "{batched}");
+}
+
+#[test]
 fn work_that_hides_in_a_call_runs_most_of_the_code_of_plain_calls() {
     let returns = |counts: &Counts| branches::of(counts, None).returns.best;
     let mut ring = second_of("io_uring_enter", "", 1e4, 32e4, 0.1);

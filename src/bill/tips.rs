@@ -1,7 +1,7 @@
 //! What would make a program enter the kernel less.
 
 use super::figures::{CallCost, Item};
-use super::unit_costs::{PAGE_FAULTS, REFILLS};
+use super::unit_costs::{PAGE_FAULTS, REFILLS, RING_OPERATIONS, SYSTEM_CALLS};
 use crate::model::counts::{Counts, READS, RECEIVES, SENDS, SYNCS, WRITES};
 
 /// A tip is given for what carries at least this share of the cost.
@@ -44,7 +44,11 @@ const CALLS_TO_START_UP: u64 = 100;
 /// `calls` come dearest first.
 pub fn tips(items: &[Item], calls: &[CallCost], counts: &Counts) -> Vec<String> {
     let total: f64 = items.iter().filter_map(|item| item.cost_pct).map(f64::abs).sum();
-    let of_calls: f64 = calls.iter().map(|call| call.share_pct).sum();
+    let mut of_calls: f64 = calls.iter().map(|call| call.share_pct).sum();
+    // io_uring's operations take the place of calls, so the few calls beside a busy ring are not worth a tip.
+    if cost_of(items, SYSTEM_CALLS) > 0.0 {
+        of_calls *= 1.0 + cost_of(items, RING_OPERATIONS) / cost_of(items, SYSTEM_CALLS);
+    }
     let mut tips = Vec::new();
     for (names, remedy) in REMEDIES {
         let matching = || calls.iter().filter(|call| names.split(' ').any(|name| name == call.name));
@@ -70,13 +74,67 @@ pub fn tips(items: &[Item], calls: &[CallCost], counts: &Counts) -> Vec<String> 
         (REFILLS, "TLB refills: huge pages need fewer entries, and PCID keeps them across a kernel entry."),
     ];
     let memory = memory.into_iter().filter(|(what, _)| carries(*what)).map(|(_, tip)| tip.to_owned());
-    tips.into_iter().map(|(_, tip)| tip).chain(memory).collect()
+    for_io_uring(items, calls, counts).into_iter().chain(tips.into_iter().map(|(_, tip)| tip)).chain(memory).collect()
+}
+
+/// Says whether a ring pays for entering the kernel, which larger batches would cut, or for its operations.
+fn for_io_uring(items: &[Item], calls: &[CallCost], counts: &Counts) -> Option<String> {
+    const ENTER: &str = "io_uring_enter";
+    /// Where the calls are a smaller part of the ring's cost than this, larger batches are not worth their work.
+    const WORTH_LARGER_BATCHES_PCT: f64 = 20.0;
+    let entries = counts.calls.named(&[ENTER]);
+    let share_of_calls = calls.iter().find(|call| call.name == ENTER).map_or(0.0, |call| call.share_pct / 100.0);
+    let share_of_refills = entries / (counts.calls.total + counts.usage.page_faults).max(1.0);
+    let of_entries = share_of_calls * cost_of(items, SYSTEM_CALLS) + share_of_refills * cost_of(items, REFILLS);
+    let of_ring = of_entries + cost_of(items, RING_OPERATIONS);
+    let total: f64 = items.iter().filter_map(|item| item.cost_pct).map(f64::abs).sum();
+    if of_ring <= WORTH_A_TIP * total {
+        return None;
+    }
+
+    let traced = counts.hidden.as_ref().map(|hidden| &hidden.ring_operations).filter(|kinds| !kinds.is_empty());
+    let operations: f64 = match traced {
+        Some(kinds) => kinds.values().sum(),
+        // Without tracepoints, each call still says how many operations it submits.
+        None => counts.calls.variants.iter().filter(|call| call.name == ENTER).map(|call| call.batched).sum(),
+    };
+    let batch = match operations / entries {
+        ..0.75 => "most calls submit nothing, and only wait or look for results".to_owned(),
+        ..1.5 => "each call submits about one operation".to_owned(),
+        each @ ..10_000.0 => format!("each call submits about {each:.0} operations"),
+        _ => "the ring works with hardly any calls".to_owned(),
+    };
+    let commonest = traced.and_then(|kinds| kinds.iter().max_by(|a, b| a.1.total_cmp(b.1)));
+    let what = match commonest {
+        Some((kind, count)) if kind != "other" && *count > operations / 2.0 => {
+            format!("the operations, mostly `{kind}`")
+        }
+        _ => "the operations".to_owned(),
+    };
+    let entries_pct = 100.0 * of_entries / of_ring;
+    let remedy = if entries_pct >= WORTH_LARGER_BATCHES_PCT {
+        format!(
+            "The calls themselves are {entries_pct:.0}% of what the ring pays, which is the most that submitting and \
+             collecting more at once can save."
+        )
+    } else {
+        format!(
+            "Larger batches would save little, since {:.0}% of what the ring pays is for the kernel's work on {what}. Only \
+             fewer and larger operations would cut that.",
+            100.0 - entries_pct
+        )
+    };
+    Some(format!("{ENTER}: {batch}. {remedy}"))
 }
 
 /// Making fewer calls is no remedy where the bill shows them all as 0.0%, as for a program that only takes page faults.
 fn calls_cost_something(items: &[Item]) -> bool {
-    let of_calls = items.iter().find(|item| item.what == super::unit_costs::SYSTEM_CALLS);
-    of_calls.and_then(|item| item.cost_pct).is_some_and(|cost| cost.abs() >= 0.05)
+    cost_of(items, SYSTEM_CALLS) >= 0.05
+}
+
+/// The size of one line of the bill, in per cent.
+fn cost_of(items: &[Item], what: &str) -> f64 {
+    items.iter().find(|item| item.what == what).and_then(|item| item.cost_pct).map_or(0.0, f64::abs)
 }
 
 /// Batching saves the entries alone. The kernel still does the work of each request, and pays for that as before.
@@ -94,12 +152,17 @@ pub fn is_led_by(tip: &str, call: &str) -> bool {
 
 /// A remedy that fits how the program uses `call`, as far as the counts show that. `--callers` sees each file by itself.
 fn for_transfers(call: &str, counts: &Counts) -> Option<String> {
-    let (calls, transfers) = (&counts.calls, counts.usage.transfers?);
-    let (is_read, average) = match call {
-        "read" | "pread64" => (true, transfers.bytes_read / transfers.reads),
-        "write" | "pwrite64" => (false, transfers.bytes_written / transfers.writes),
+    let calls = &counts.calls;
+    let is_read = READS.contains(&call) || RECEIVES.contains(&call);
+    // /proc counts the bytes of reads and writes, but not those of the calls that only sockets have.
+    let average = match counts.usage.transfers {
+        Some(all) if READS.contains(&call) => all.bytes_read / all.reads,
+        Some(all) if WRITES.contains(&call) => all.bytes_written / all.writes,
+        _ if RECEIVES.contains(&call) || SENDS.contains(&call) => f64::NAN,
         _ => return None,
     };
+    let on_udp: f64 =
+        calls.variants.iter().filter(|it| it.name == call && it.variant == "udp").map(|it| it.calls).sum();
     let on_sockets = |names: &[&str]| -> f64 {
         let is_meant = |name: &str, variant: &str| names.contains(&name) && ["tcp", "udp", "unix"].contains(&variant);
         calls.variants.iter().filter(|call| is_meant(&call.name, &call.variant)).map(|call| call.calls).sum()
@@ -107,10 +170,18 @@ fn for_transfers(call: &str, counts: &Counts) -> Option<String> {
     let replies =
         if is_read { on_sockets(&WRITES) + on_sockets(&SENDS) } else { on_sockets(&READS) + on_sockets(&RECEIVES) };
     let half = calls.named(&[call]) / 2.0;
-    let remedy = if !is_read && calls.named(&SYNCS) > half {
+    let remedy = if WRITES.contains(&call) && calls.named(&SYNCS) > half {
         "the program syncs about as often as it writes, so only fewer syncs would help: commit several records with one"
     } else if on_sockets(&[call]) > half && replies > half {
         "requests and replies take turns on its sockets, so fewer calls need several requests in flight, as with pipelining"
+    } else if on_udp > half {
+        "a buffer cannot join datagrams, so have the sender put more into each"
+    } else if SENDS.contains(&call) {
+        return Some(format!(
+            "if these are small and follow each other on one stream, buffering would save most of them{ASK_FOR_CALLERS}"
+        ));
+    } else if RECEIVES.contains(&call) {
+        "each gets only what has come, so fewer calls need a larger buffer here, or a sender that sends more at once"
     } else if call.starts_with('p') || calls.named(&["lseek"]) > half {
         "each goes to a place of its own in a file. Join those that are neighbours, and cache what is used again"
     } else if average >= SMALL_TRANSFER_BYTES {
@@ -154,7 +225,11 @@ mod tests {
     fn buffering_is_suggested_only_where_the_counts_allow_that_it_helps() {
         assert!(remedy(&["write"], "file", 24.0).contains("buffering"));
         assert!(remedy(&["write"], "tcp", 24.0).contains("buffering"));
+        assert!(remedy(&["writev"], "file", 24.0).contains("buffering"));
+        assert!(remedy(&["sendmsg"], "tcp", 24.0).contains("buffering"));
         let others = [
+            (remedy(&["sendto"], "udp", 24.0), "datagrams"),
+            (remedy(&["sendmsg", "recvmsg"], "tcp", 24.0), "pipelining"),
             (remedy(&["pread64"], "file", 512.0), "neighbours"),
             (remedy(&["read", "lseek"], "file", 512.0), "neighbours"),
             (remedy(&["write", "fdatasync"], "file", 24.0), "fewer syncs"),
@@ -163,7 +238,7 @@ mod tests {
             (remedy(&["read", "close"], "file", 300.0), "keep files open"),
         ];
         for (remedy, words) in others {
-            assert!(remedy.contains(words) && !remedy.contains("buffer"), "{remedy}");
+            assert!(remedy.contains(words) && !remedy.contains("buffering"), "{remedy}");
         }
     }
 }

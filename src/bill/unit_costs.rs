@@ -79,6 +79,7 @@ const LONGEST_GAP_NS: f64 = 100_000.0;
 const PAGE_BYTES: f64 = 4096.0;
 
 pub const SYSTEM_CALLS: &str = "system calls";
+pub const RING_OPERATIONS: &str = "io_uring operations";
 pub const PAGE_FAULTS: &str = "page faults";
 const CONTEXT_SWITCHES: &str = "context switches";
 const TIMER_INTERRUPTS: &str = "timer interrupts";
@@ -193,7 +194,7 @@ fn line_of(cause: Cause, counts: &Counts) -> (&'static str, Option<f64>) {
         Cause::TimerInterrupts => (TIMER_INTERRUPTS, Some(counts.ticks_per_second * usage.cpu_seconds())),
         Cause::DeviceInterrupts => (DEVICE_INTERRUPTS, hidden.map(|hidden| hidden.interrupts)),
         Cause::GuestExits => (GUEST_EXITS, Some(counts.guest_exits())),
-        Cause::RingOperations => ("io_uring operations", hidden.map(HiddenWork::all_ring_operations)),
+        Cause::RingOperations => (RING_OPERATIONS, hidden.map(HiddenWork::all_ring_operations)),
         Cause::Packets => ("packets from other hosts", hidden.map(|hidden| hidden.packets)),
         Cause::Disk => ("disk requests", hidden.map(|hidden| hidden.disk_requests)),
     }
