@@ -52,6 +52,13 @@ fn without_privilege_a_command_is_unwound_through_stdio_and_the_recording_keeps_
     assert_eq!(sandbox.spectax("show saved.json --format json").exits(0).json()["callers"], estimate["callers"]);
     sandbox.write("xeon.txt", include_str!("../docs/xeon.txt"));
     assert_three(&callers(&sandbox, "--recording saved.json --machine xeon.txt"));
+    sandbox.write("other.txt", include_str!("../docs/xeon.txt"));
+    sandbox
+        .spectax("estimate --callers --recording saved.json --machine xeon.txt --machine other.txt --html two.html")
+        .exits(0);
+    let page = sandbox.read("two.html");
+    let (first, second) = page.rsplit_once("Which code pays on other").unwrap();
+    assert!(first.contains("<title>often (") && second.contains("<title>often ("));
 
     // Names are the user's text, whatever they hold.
     sandbox.write("odd.json", sandbox.read("saved.json").replace("sometimes", "<script>a;b 7"));
@@ -70,11 +77,16 @@ fn without_privilege_a_command_is_unwound_through_stdio_and_the_recording_keeps_
 }
 
 #[test]
-fn a_stripped_program_is_said_to_be_so() {
-    let sandbox = with(&format!("{IN_C} -s"));
-    let line = ["estimate", "--callers", "--format=json", "--runs=1", "--", "./planted", "three", "1000"];
+fn a_stripped_program_is_said_to_be_so_under_the_name_that_it_was_run_by() {
+    let sandbox = with(&format!("{IN_C} -s && ln -s planted server"));
+    let line = ["estimate", "--callers", "--format=json", "--runs=1", "--", "./server", "three", "1000"];
     let estimate = unprivileged(&sandbox, &line).exits(0).json();
     assert!(estimate["callers"] == json!([]) && unattributed(&estimate, "stripped") > 0.0, "{estimate}");
+    let stripped = estimate["unattributed"].as_array().unwrap().iter().find(|row| row["code"] == "stripped").unwrap();
+    assert!(
+        stripped["what"] == "code without symbols in server" && stripped["calls"][0]["call"] == "write",
+        "{estimate}"
+    );
 }
 
 #[test]
@@ -145,6 +157,8 @@ fn advice_fits_how_the_file_is_used() {
         ("synced 1000", "commit", json!("synced")),
         ("asking 20000", "ask", json!("request-reply")),
         ("large 5000", "dump", json!("large")),
+        ("gathered 200000", "log_parts", Value::Null),
+        ("datagrams 50000", "send_parts", json!("datagrams")),
     ];
     for (case, function, obstacle) in cases {
         let estimate = callers(&sandbox, &format!("--runs 1 -- ./planted {case}"));

@@ -23,11 +23,12 @@ const SPLITS: [(&str, &str, bool); 7] = [
 ];
 
 /// Which of a library's functions count as a call's wrapper was settled on the first and on Go. The rest are held out.
-const SAVINGS: [(&str, &str); 8] = [
+const SAVINGS: [(&str, &str); 9] = [
     ("C, a log file through stdio", "./planted log 100000"),
     ("C, a log file with more work between lines", "./planted rare-log 40000"),
     ("C, events to /dev/null", "./planted events 300000"),
     ("C, a file read byte by byte", "./planted bytes 500000"),
+    ("C, a log file through `writev`", "./planted gathered 200000"),
     ("C++, a log file", "./planted-cpp log 60000"),
     ("Rust, a log file", "./planted-rust log 150000"),
     ("Go, a log to /dev/null", "./planted-go log 200000"),

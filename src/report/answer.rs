@@ -272,8 +272,7 @@ impl Answer for Hotspots {
         html::document_with_figures(
             about.title.as_deref().unwrap_or(self.title()),
             &self.document(),
-            &figures,
-            None,
+            &[html::Figures { under: None, figures }],
             &self.warnings,
         )
     }

@@ -6,12 +6,12 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 
-use super::answer::{Answer, Origin, json};
+use super::answer::{About, Answer, Origin, json};
 use super::document::{Column, Document, Text, Tone};
 use super::number::{UNKNOWN, percent, percent_range, roughly};
 use super::prometheus::Metrics;
 use super::text::subject;
-use super::{bill_charts, doubt, estimate, incomplete};
+use super::{bill_charts, callers, doubt, estimate, html, incomplete};
 use crate::bill::{Bill, Estimate};
 use crate::formats::csv_text::{self, Cell};
 use crate::model::warning::{self, Warning};
@@ -113,6 +113,10 @@ impl Bills {
     }
 }
 
+fn callers_heading(machine: &str) -> String {
+    format!("{} on {machine}", callers::HEADING)
+}
+
 /// A bill whose cost is known.
 struct Priced<'a> {
     name: &'a str,
@@ -173,9 +177,18 @@ impl Answer for Bills {
         records.dedup();
         document.bullets(records);
         for (name, bill) in &self.bills {
-            document.append(super::callers::document(&bill.estimate, &format!("Which code pays on {name}")));
+            document.append(callers::document(&bill.estimate, &callers_heading(name)));
         }
         document
+    }
+
+    fn html(&self, about: &About) -> Result<String> {
+        let mut flame_graphs = Vec::new();
+        for (name, bill) in &self.bills {
+            flame_graphs.push(callers::figures(&bill.estimate, &callers_heading(name))?);
+        }
+        let title = about.title.as_deref().unwrap_or(self.title());
+        html::document_with_figures(title, &self.standing_alone(), &flame_graphs, self.warnings())
     }
 
     fn origins(&self) -> Vec<Origin<'_>> {

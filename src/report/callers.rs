@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use anyhow::Result;
 
 use super::document::{Column, Document, Text, Tone};
-use super::html::Figure;
+use super::html::{Figure, Figures};
 use super::number::{UNKNOWN, percent, plain, roughly};
 use super::profile::flame;
 use super::text::{capitalised, count, shortened};
@@ -21,7 +21,7 @@ const LEAST_SHARE_PCT: f64 = 0.5;
 /// Templates and generics can make a name longer than a page.
 const LONGEST_NAME: usize = 90;
 
-/// The sentence that ends a headline, after a space.
+/// The sentence about callers that is added to a bill's headline. It begins with a space.
 pub fn headline(estimate: &Estimate) -> String {
     let Some(found) = &estimate.by_caller else { return String::new() };
     let whole = if found.callers_by_count { "the entries to the kernel" } else { "the cost" };
@@ -31,9 +31,12 @@ pub fn headline(estimate: &Estimate) -> String {
             let name = shortened(&caller.function, LONGEST_NAME);
             format!(" `{name}` causes {} of {whole}, by `{}`.", roughly(caller.share_pct), caller.call)
         }
-        (_, Some(rest)) => {
-            format!(" No function can be named for {} of {whole}: {}.", roughly(rest.share_pct), rest.what)
-        }
+        (_, Some(rest)) => match rest.calls.first() {
+            Some(dearest) if rest.code == "stripped" => {
+                format!(" `{}` causes {} of {whole}, from {}.", dearest.call, roughly(dearest.share_pct), rest.what)
+            }
+            _ => format!(" No function can be named for {} of {whole}: {}.", roughly(rest.share_pct), rest.what),
+        },
         (_, None) => String::new(),
     }
 }
@@ -50,8 +53,8 @@ pub fn document(estimate: &Estimate, heading: &str) -> Document {
     document.append(functions(found, estimate.cost_pct));
     let mut nameless =
         Vec::from_iter(found.unattributed.iter().filter(|rest| rest.share_pct >= 10.0 * LEAST_SHARE_PCT));
-    let mut codes = HashSet::new();
-    nameless.retain(|rest| codes.insert(&rest.code));
+    let mut remedies = HashSet::new();
+    nameless.retain(|rest| remedies.insert(&rest.remedy));
     document.bullets(
         nameless.iter().filter_map(|rest| Some(format!("{}: {}", capitalised(&rest.what), rest.remedy.as_ref()?))),
     );
@@ -76,24 +79,33 @@ fn functions(found: &ByCaller, cost_pct: Option<f64>) -> Document {
             .map(|cell| tone.of(cell))
             .to_vec()
     };
-    let shown =
-        found.callers.iter().take(CALLERS_SHOWN).take_while(|caller| caller.share_pct >= LEAST_SHARE_PCT).count();
-    let mut rows = Vec::new();
-    for caller in &found.callers[..shown] {
-        rows.push(row(
-            Tone::Plain,
-            shortened(&caller.function, LONGEST_NAME),
-            &caller.call,
-            Some(caller.count),
-            caller.share_pct,
-        ));
+    let (mut parts, mut other_functions, mut small_parts) = (Vec::new(), 0.0, 0.0);
+    for (place, caller) in found.callers.iter().enumerate() {
+        if place < CALLERS_SHOWN && caller.share_pct >= LEAST_SHARE_PCT {
+            let name = shortened(&caller.function, LONGEST_NAME);
+            parts.push((caller.share_pct, row(Tone::Plain, name, &caller.call, Some(caller.count), caller.share_pct)));
+        } else {
+            other_functions += caller.share_pct;
+        }
     }
-    let others: f64 = found.callers[shown..].iter().map(|caller| caller.share_pct).sum();
-    let rest = found.unattributed.iter().map(|rest| (rest.what.as_str(), rest.share_pct));
-    let small: f64 = rest.clone().map(|(_, share)| share).filter(|share| *share < LEAST_SHARE_PCT).sum();
-    for (what, share) in [("other functions", others)].into_iter().chain(rest).chain([("other small parts", small)]) {
+    for rest in &found.unattributed {
+        let mut calls = Vec::from_iter(rest.calls.iter().map(|it| (it.call.as_str(), Some(it.count), it.share_pct)));
+        if calls.is_empty() {
+            calls.push(("", None, rest.share_pct));
+        }
+        for (call, count, share) in calls {
+            if share >= LEAST_SHARE_PCT {
+                parts.push((share, row(Tone::Quiet, format!("[{}]", rest.what), call, count, share)));
+            } else {
+                small_parts += share;
+            }
+        }
+    }
+    parts.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let mut rows = Vec::from_iter(parts.into_iter().map(|(_, row)| row));
+    for (what, share) in [("[other functions]", other_functions), ("[other small parts]", small_parts)] {
         if share >= LEAST_SHARE_PCT {
-            rows.push(row(Tone::Quiet, format!("[{what}]"), "", None, share));
+            rows.push(row(Tone::Quiet, what.to_owned(), "", None, share));
         }
     }
     let columns =
@@ -121,15 +133,16 @@ fn whole(number: u64) -> String {
     if number < 1000 { number.to_string() } else { plain(number as f64) }
 }
 
-/// The flame graph, if the bill has callers.
-pub fn figures(estimate: &Estimate) -> Result<Vec<Figure>> {
-    let Some(found) = &estimate.by_caller else { return Ok(Vec::new()) };
+/// The flame graph, if the bill has callers, for the section that [`document`] opened with `heading`.
+pub fn figures(estimate: &Estimate, heading: &str) -> Result<Figures> {
+    let Some(found) = &estimate.by_caller else { return Ok(Figures::default()) };
     let measure = if found.callers_by_count { "the entries to the kernel" } else { "the modelled cost" };
     let caption = format!(
         "Width is the share of {measure}, and each function stands on its caller. Orange is the way into the \
          kernel, blue user space, green code compiled at run time, and grey what has no name or no caller."
     );
-    Ok(flame::of_shares(&found.stacks)?.map(|svg| Figure { caption, svg }).into_iter().collect())
+    let graph = flame::of_shares(&found.stacks)?.map(|svg| Figure { caption, svg });
+    Ok(Figures { under: Some(heading.to_owned()), figures: Vec::from_iter(graph) })
 }
 
 /// For each caller and each remainder: its kind, its name, its count and its part of the cost.

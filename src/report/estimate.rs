@@ -55,14 +55,9 @@ impl Answer for Bill {
     }
 
     fn html(&self, about: &About) -> Result<String> {
-        let (title, figures) = (about.title.as_deref().unwrap_or(self.title()), callers::figures(&self.estimate)?);
-        super::html::document_with_figures(
-            title,
-            &self.standing_alone(),
-            &figures,
-            Some(callers::HEADING),
-            self.warnings(),
-        )
+        let title = about.title.as_deref().unwrap_or(self.title());
+        let figures = callers::figures(&self.estimate, callers::HEADING)?;
+        super::html::document_with_figures(title, &self.standing_alone(), &[figures], self.warnings())
     }
 
     fn origins(&self) -> Vec<Origin<'_>> {

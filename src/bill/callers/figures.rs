@@ -25,7 +25,7 @@ pub struct Caller {
     /// A system call, `page fault` or `context switch`.
     pub call: String,
     pub share_pct: f64,
-    /// Half of the share's 95% interval, as far as sampling goes.
+    /// Half of the share's 95% interval. It covers only the error of sampling, and not that of the model.
     pub error_points: f64,
     pub count: u64,
     /// The program or library. Absent for code that was compiled at run time.
@@ -38,8 +38,19 @@ pub struct Remainder {
     pub code: String,
     pub what: String,
     pub share_pct: f64,
-    /// What would give it a name.
+    /// What the user can do to get a name for it.
     pub remedy: Option<String>,
+    /// How its share divides among the calls, dearest first. It is empty for a part that has no stacks.
+    #[serde(default)]
+    pub calls: Vec<NamelessCall>,
+}
+
+/// The calls of one name that were made by code that has no name.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct NamelessCall {
+    pub call: String,
+    pub count: u64,
+    pub share_pct: f64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -59,7 +70,8 @@ pub struct Batching {
     /// Absent if it has no name.
     pub function: Option<String>,
     pub call: String,
-    pub bytes_each: f64,
+    /// Absent if the calls keep their size in memory that no sample held.
+    pub bytes_each: Option<f64>,
     pub share_pct: f64,
     /// Present where a buffer would not help.
     pub obstacle: Option<Obstacle>,

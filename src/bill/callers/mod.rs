@@ -8,6 +8,7 @@
 mod batching;
 mod figures;
 mod payments;
+mod remainders;
 #[cfg(test)]
 mod tests;
 mod timing;
@@ -16,12 +17,13 @@ use std::collections::BTreeMap;
 
 use indexmap::IndexMap;
 
-pub use self::figures::{BusyFile, ByCaller, Caller, Remainder};
+pub use self::figures::{BusyFile, ByCaller, Caller, NamelessCall, Remainder};
 use self::payments::{Payment, Payments};
+use self::remainders::{Reason, add_remainder, nameless_part};
 use super::pricing::Pricing;
 use super::{Estimate, tips};
 use crate::model::attachment::{JIT_MARK, KERNEL_MARK};
-use crate::model::callers::{self, Callers, Entry, Function, Nameless, Site};
+use crate::model::callers::{self, Callers, Entry, Function, Nameless, Site, Stack};
 use crate::model::counts::Counts;
 use crate::model::warning::Warning;
 
@@ -36,10 +38,11 @@ pub fn add(estimate: &mut Estimate, sampled: &Callers, counts: &Counts, pricing:
     let payments = Payments::of(sampled, counts, pricing);
     let (callers, mut unattributed) = by_function(sampled, &payments.of_sites);
     for (reason, share_pct) in &payments.of_nobody {
-        add_remainder(&mut unattributed, reason, *share_pct);
+        add_remainder(&mut unattributed, reason.remainder(*share_pct));
     }
     unattributed.sort_by(|a, b| b.share_pct.total_cmp(&a.share_pct));
     let batching = batching::of(sampled, &payments);
+    // Advice about one function replaces the general tip about the same call.
     estimate.tips.retain(|tip| !batching.iter().any(|case| tips::is_led_by(tip, &case.call)));
     estimate.tips.iter_mut().for_each(|tip| *tip = tip.replace(tips::ASK_FOR_CALLERS, ""));
     estimate.tips.splice(0..0, batching.iter().map(|case| case.advice.clone()));
@@ -63,7 +66,7 @@ pub fn add(estimate: &mut Estimate, sampled: &Callers, counts: &Counts, pricing:
     });
 }
 
-/// What a row of the table calls it.
+/// The name of a way into the kernel, as the `call` column shows it.
 fn call_name(entry: &Entry) -> &str {
     match entry {
         Entry::Call { name, .. } => name,
@@ -81,12 +84,18 @@ fn payer<'a>(sampled: &'a Callers, payment: &Payment) -> Result<&'a Function, Na
 fn by_function(sampled: &Callers, payments: &[Payment]) -> (Vec<Caller>, Vec<Remainder>) {
     let (mut groups, mut remainders) = (IndexMap::<_, Vec<&Payment>>::new(), Vec::new());
     for payment in payments {
+        let call = call_name(&payment.site.entry);
         match payer(sampled, payment) {
             _ if payment.site.entry == Entry::Preemption => {
-                add_remainder(&mut remainders, &Reason::Preemption, payment.share_pct)
+                add_remainder(&mut remainders, Reason::Preemption.remainder(payment.share_pct));
             }
-            Ok(function) => groups.entry((function, call_name(&payment.site.entry))).or_default().push(payment),
-            Err(nameless) => add_remainder(&mut remainders, &Reason::Nameless(nameless), payment.share_pct),
+            Ok(function) => groups.entry((function, call)).or_default().push(payment),
+            Err(nameless) => {
+                let mut part = nameless_part(sampled, &payment.site.stack, nameless, payment.share_pct);
+                let count = payment.count.round() as u64;
+                part.calls.push(NamelessCall { call: call.to_owned(), count, share_pct: payment.share_pct });
+                add_remainder(&mut remainders, part);
+            }
         }
     }
     let mut callers = Vec::new();
@@ -110,60 +119,6 @@ fn by_function(sampled: &Callers, payments: &[Payment]) -> (Vec<Caller>, Vec<Rem
     (callers, remainders)
 }
 
-/// Why a part of the bill has no function to blame.
-enum Reason {
-    Nameless(Nameless),
-    Preemption,
-    Devices,
-    NotSampled,
-    OtherKernelWork,
-}
-
-impl Reason {
-    /// A code for programs, a few words, and what would give it a name.
-    fn words(&self) -> (&'static str, String, Option<&'static str>) {
-        let (code, what, remedy) = match self {
-            Self::Nameless(Nameless::Stripped { file, below }) => {
-                let remedy = "Use a build that is not stripped, or install its debug symbols.";
-                let below = below.as_ref().map(|name| format!(", below {name}")).unwrap_or_default();
-                return ("stripped", format!("code without symbols in {file}{below}"), Some(remedy));
-            }
-            Self::Nameless(Nameless::Compiled) => (
-                "no-perf-map",
-                "unnamed code that was compiled at run time",
-                Some("A JVM gives names from Java 17 on, with jcmd on PATH."),
-            ),
-            Self::Nameless(Nameless::Interpreted) => (
-                "interpreted",
-                "Java methods that were not compiled yet",
-                Some("Let it run for longer, so that the JVM compiles them."),
-            ),
-            Self::Nameless(Nameless::Runtime) => ("runtime", "start-up and the language's runtime", None),
-            Self::Nameless(Nameless::NotUnwound) => (
-                "not-unwound",
-                "stacks that could not be unwound",
-                Some(
-                    "Unwinding needs 64-bit code with .eh_frame or frame pointers, and a caller within 16 KiB of stack.",
-                ),
-            ),
-            Self::Preemption => ("preemption", "preemption, which has no caller", None),
-            Self::Devices => ("interrupts", "interrupts and devices, which have no caller", None),
-            Self::NotSampled => ("not-sampled", "events that no sample met", None),
-            Self::OtherKernelWork => ("other-kernel-work", "other work in the kernel", None),
-        };
-        (code, what.to_owned(), remedy)
-    }
-}
-
-fn add_remainder(remainders: &mut Vec<Remainder>, reason: &Reason, share_pct: f64) {
-    let (code, what, remedy) = reason.words();
-    if let Some(known) = remainders.iter_mut().find(|known| known.what == what) {
-        known.share_pct += share_pct;
-    } else if share_pct > 0.0 {
-        remainders.push(Remainder { code: code.to_owned(), what, share_pct, remedy: remedy.map(str::to_owned) });
-    }
-}
-
 fn files(payments: &[Payment]) -> Vec<BusyFile> {
     let mut groups = IndexMap::<_, Vec<&Payment>>::new();
     for payment in payments {
@@ -178,11 +133,12 @@ fn files(payments: &[Payment]) -> Vec<BusyFile> {
         let is_sized = |site: &Site| site.bytes > 0.0 && !(is_stream && batching::is_read(call_name(&site.entry)));
         let sized = || group.iter().filter(|payment| is_sized(payment.site));
         let sized_calls: f64 = sized().map(|payment| payment.count).sum();
+        let bytes: f64 = sized().map(|payment| payment.bytes()).sum();
         files.push(BusyFile {
             name: name.clone(),
-            kind: (!kind.is_empty()).then(|| kind.clone()),
+            kind: if kind.is_empty() { None } else { Some(kind.clone()) },
             calls: group.iter().map(|payment| payment.count).sum::<f64>().round() as u64,
-            bytes_each: (sized_calls > 0.0).then(|| sized().map(|payment| payment.bytes()).sum::<f64>() / sized_calls),
+            bytes_each: if sized_calls > 0.0 { Some(bytes / sized_calls) } else { None },
             share_pct: group.iter().map(|payment| payment.share_pct).sum(),
         });
     }
@@ -191,7 +147,7 @@ fn files(payments: &[Payment]) -> Vec<BusyFile> {
     files
 }
 
-/// In folded form, each with its share of the bill.
+/// Every stack in folded form, with its share of the bill, for the flame graph.
 fn stacks(sampled: &Callers, payments: &Payments) -> BTreeMap<String, f64> {
     let mut all = BTreeMap::<String, f64>::new();
     for Payment { site, share_pct, .. } in &payments.of_sites {
@@ -199,18 +155,18 @@ fn stacks(sampled: &Callers, payments: &Payments) -> BTreeMap<String, f64> {
         if !site.stack.is_whole {
             frames.push("[outer frames not unwound]".to_owned());
         }
-        frames.extend(site.stack.functions.iter().map(|place| frame(&sampled.functions[*place])));
+        frames.extend(site.stack.functions.iter().map(|place| frame(sampled, &site.stack, *place)));
         frames.dedup_by(|inner, outer| inner == outer && inner.starts_with('['));
         frames.push(format!("{}{KERNEL_MARK}", call_name(&site.entry)));
         if site.entry == Entry::Preemption {
-            frames = vec![format!("[{}]", Reason::Preemption.words().1)];
+            frames = vec![format!("[{}]", Reason::Preemption.remainder(0.0).what)];
         }
         // The folded form reserves these two characters.
         let frames = Vec::from_iter(frames.iter().map(|frame| frame.replace([';', '\n'], ":")));
         *all.entry(frames.join(";")).or_default() += share_pct;
     }
     for (reason, share_pct) in &payments.of_nobody {
-        *all.entry(format!("[{}]", reason.words().1)).or_default() += share_pct;
+        *all.entry(format!("[{}]", reason.remainder(0.0).what)).or_default() += share_pct;
     }
     let narrow: f64 = all.values().filter(|share| **share < NARROWEST_STACK_PCT).sum();
     all.retain(|_, share| *share >= NARROWEST_STACK_PCT);
@@ -220,11 +176,12 @@ fn stacks(sampled: &Callers, payments: &Payments) -> BTreeMap<String, f64> {
     all
 }
 
-fn frame(function: &Function) -> String {
-    match (&function.name, function.file_name()) {
+fn frame(sampled: &Callers, stack: &Stack, place: usize) -> String {
+    let function = &sampled.functions[place];
+    match (&function.name, &function.file) {
         (Some(name), Some(_)) => name.clone(),
         (Some(name), None) => format!("{name}{JIT_MARK}"),
-        (None, Some(file)) => format!("[{}]", file.trim_matches(['[', ']'])),
+        (None, Some(path)) => format!("[{}]", sampled.known_name(path, stack).trim_matches(['[', ']'])),
         (None, None) => format!("[unknown]{JIT_MARK}"),
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Reason;
+use super::remainders::Reason;
 use super::timing::{self, TimeShare};
 use crate::bill::bounded::Bounded;
 use crate::bill::branches;
@@ -14,7 +14,7 @@ use crate::model::counts::{CallVariant, Calls, Counts, HiddenWork, READS, Transf
 
 pub struct Payments<'a> {
     pub of_sites: Vec<Payment<'a>>,
-    /// In per cent of the bill.
+    /// The parts that belong to no site, in per cent of the bill.
     pub of_nobody: Vec<(Reason, f64)>,
     pub are_by_count: bool,
     pub till: Till<'a>,
@@ -22,7 +22,7 @@ pub struct Payments<'a> {
 
 pub struct Payment<'a> {
     pub site: &'a Site,
-    /// Its events, on the scale of the bill's counts.
+    /// How many of the events that the bill counted belong to this site.
     pub count: f64,
     pub share_pct: f64,
     /// The time that its events were seen to take. Absent where the clock was not sampled.
@@ -37,7 +37,7 @@ enum Kind<'a> {
     Switches,
 }
 
-/// Prices any part of some work's events.
+/// Works out what any subset of the work's events costs, at the same prices as the whole bill.
 pub struct Till<'a> {
     pub counts: Counts,
     pricing: &'a Pricing,
@@ -46,7 +46,7 @@ pub struct Till<'a> {
     total: f64,
     /// What refilling the TLB costs after each entry to the kernel.
     refill: f64,
-    /// The part of the bytes that reads ask for which they get.
+    /// Reads get this fraction of the bytes that they ask for.
     granted: f64,
 }
 
@@ -94,7 +94,7 @@ impl<'a> Payments<'a> {
             of_sites.iter_mut().zip(times).for_each(|(payment, time)| payment.time = Some(time));
         }
 
-        // Until the end, the shares are in nanoseconds.
+        // From here on `share_pct` holds nanoseconds. The last step turns them into percentages.
         let kinds = Vec::from_iter(
             till.counts.calls.by_name.keys().map(|name| Kind::Call(name)).chain([Kind::PageFaults, Kind::Switches]),
         );
@@ -105,7 +105,8 @@ impl<'a> Payments<'a> {
         let counted = till.price(&till.all_counted());
         let of_devices = (counted - not_sampled - bills.iter().sum::<f64>()).max(0.0);
 
-        // What the counted events do not explain goes to those that were seen to take longer than they should.
+        // Part of the bill is for kernel time that the counted events do not explain. It goes to the kinds of event
+        // that the clock saw taking longer than expected.
         let cpu_seconds = till.counts.usage.cpu_seconds();
         let places_of =
             |kind: &Kind| sites_by_kind.iter().find(|(known, _)| *known == kind).map_or(&[][..], |(_, places)| places);
@@ -168,7 +169,7 @@ impl<'a> Till<'a> {
         Self { total: sum(charges.iter()), counts, pricing, costs, refill, granted }
     }
 
-    /// So many events of one site, which move `bytes` in all.
+    /// The counts of some work that consists only of `count` events like `entry`, which move `bytes` in all.
     pub fn events(&self, entry: &Entry, count: f64, bytes: f64) -> Counts {
         let usage = match entry {
             Entry::Call { name, variant } => {
@@ -186,12 +187,12 @@ impl<'a> Till<'a> {
     pub fn seconds(&self, part: &Counts) -> f64 {
         match &self.pricing.speed {
             Some(speed) => kernel_time::explained_seconds(part, speed),
-            // Then only proportions are known, at a usual 5 ns from one return to the next.
+            // Without the machine's speed only proportions matter, so a typical 5 ns is taken for each return.
             None => branches::of(part, None).returns.best * 5e-9,
         }
     }
 
-    /// In nanoseconds.
+    /// What the mitigations add to `part`, in nanoseconds.
     fn price(&self, part: &Counts) -> f64 {
         let charges = self.costs.charges(part, &branches::of(part, self.pricing.kernel.as_deref()));
         sum(charges.iter().filter(|charge| charge.what != REFILLS)) + self.refill * entries(part)

@@ -1,8 +1,8 @@
-use super::figures::Obstacle;
+use super::figures::{Batching, Obstacle};
 use super::*;
 use crate::bill::{Tariff, of_recording};
-use crate::model::callers::{Breaks, OpenFile, Site, Stack, TimedPath, Times};
-use crate::model::counts::{CallVariant, Calls, HiddenWork, Usage};
+use crate::model::callers::{Breaks, OpenFile, Origin, Site, Stack, TimedPath, Times};
+use crate::model::counts::{CallVariant, Calls, HiddenWork, Transfers, Usage};
 use crate::model::host::Host;
 use crate::model::price::{Mechanism, TimedPrices};
 use crate::model::recording::{Recording, Work};
@@ -30,6 +30,21 @@ fn site(function: usize, kind: &str, samples: u32) -> Site {
 
 /// The bill of a second with a million writes and `other_calls` of getpid. `log_line` spends 40% of it in `write`.
 fn bill(line: (&str, &str), sites: Vec<Site>, other_calls: f64) -> Estimate {
+    of_recording(&recording(line, sites, other_calls), &Tariff::Today).unwrap().estimate
+}
+
+/// The advice for `only`, if the million calls have this name, and /proc counted these `transfers`.
+fn advice(call: &str, mut only: Site, transfers: Option<Transfers>) -> Batching {
+    only.entry = Entry::Call { name: call.into(), variant: only.file.as_ref().unwrap().kind.clone() };
+    let mut recording = recording(CLEARING, vec![only], 0.0);
+    let counts = &mut recording.work[0].counts;
+    counts.calls.by_name = [(call.into(), 1e6)].into();
+    counts.calls.variants[0].name = call.into();
+    counts.usage.transfers = transfers;
+    of_recording(&recording, &Tariff::Today).unwrap().estimate.by_caller.unwrap().batching.remove(0)
+}
+
+fn recording(line: (&str, &str), sites: Vec<Site>, other_calls: f64) -> Recording {
     let function = |name: Option<&str>, file: &str| Function { name: name.map(str::to_owned), file: Some(file.into()) };
     let own = [Some("log_line"), Some("save"), None].map(|name| function(name, "/opt/app"));
     let functions = own.into_iter().chain([function(Some("write"), "/lib/libc.so.6")]).collect();
@@ -45,14 +60,13 @@ fn bill(line: (&str, &str), sites: Vec<Site>, other_calls: f64) -> Estimate {
         kernel_time_samples: 1000.0,
         ..Counts::default()
     };
-    let recording = Recording {
+    Recording {
         host: Host::with_lines(&[line]),
         prices: TimedPrices { in_place: Mechanism::TIMED.map(|it| (it, 20.0)).to_vec(), system_call: Some(200.0) },
         work: vec![Work { counts, ..Work::default() }],
-        callers: Some(Callers { functions, sites, times: Some(times) }),
+        callers: Some(Callers { functions, sites, times: Some(times), ..Callers::default() }),
         ..Recording::default()
-    };
-    of_recording(&recording, &Tariff::Today).unwrap().estimate
+    }
 }
 
 fn shares(estimate: &Estimate) -> Vec<(&str, f64)> {
@@ -111,6 +125,55 @@ fn a_buffer_is_advised_only_where_it_can_fill() {
     assert_eq!(judged("tcp", |site| site.breaks.replies = 4100.0), Err(Obstacle::RequestReply));
     assert_eq!(judged("tcp", |site| site.breaks.replies = 2050.0), Ok(Some(2)));
     assert_eq!(judged("udp", |_| {}), Err(Obstacle::Datagrams));
+    assert_eq!(judged("udp", |site| site.breaks.replies = 4000.0), Err(Obstacle::RequestReply));
+    assert_eq!(judged("unix", |site| site.file.as_mut().unwrap().keeps_messages = true), Err(Obstacle::Datagrams));
+}
+
+#[test]
+fn reads_that_mostly_find_nothing_are_told_to_wait_and_not_to_buffer() {
+    let reading = |bytes_read| {
+        advice("read", site(LOG_LINE, "pipe", 4000), Some(Transfers { reads: 1e6, bytes_read, ..Transfers::default() }))
+    };
+    let empty = reading(2400.0);
+    assert_eq!((empty.obstacle, empty.at_once, empty.saving_pct), (Some(Obstacle::Empty), None, None));
+    assert!(empty.advice.contains("most reads find nothing. Wait with poll or epoll"), "{}", empty.advice);
+    assert_eq!(reading(24e6).obstacle, None);
+}
+
+#[test]
+fn datagrams_are_sent_and_received_in_batches_of_their_own() {
+    for (call, remedy) in [("sendto", "sendmmsg"), ("sendmsg", "sendmmsg"), ("recvmsg", "recvmmsg")] {
+        let case = advice(call, site(LOG_LINE, "udp", 4000), None);
+        assert!(case.advice.contains(remedy) && case.saving_pct.is_none(), "{}", case.advice);
+    }
+}
+
+#[test]
+fn calls_whose_size_no_sample_held_get_a_saving_only_if_proc_gives_the_size() {
+    let sizeless = || Site { bytes: 0.0, ..site(LOG_LINE, "tcp", 4000) };
+    let writes = |writes| Some(Transfers { writes, bytes_written: 24.0 * writes, ..Transfers::default() });
+    let alone = advice("writev", sizeless(), writes(1e6));
+    assert!(alone.bytes_each == Some(24.0) && alone.saving_pct.is_some(), "{alone:?}");
+    for case in [advice("writev", sizeless(), writes(3e6)), advice("sendmsg", sizeless(), writes(1e6))] {
+        assert_eq!((case.bytes_each, case.at_once, case.saving_pct), (None, None, None));
+        assert!(case.advice.contains("could not be seen"), "{}", case.advice);
+    }
+}
+
+#[test]
+fn stripped_code_is_known_by_its_link_its_nearest_named_caller_its_calls_and_its_package() {
+    let mut only = site(STRIPPED, "file", 4000);
+    only.stack = Stack { program: "server".into(), functions: vec![SAVE, STRIPPED, WRITE], is_whole: true };
+    let mut recording = recording(CLEARING, vec![only], 0.0);
+    let origin = Origin { links: ["server".into()].into(), package: Some("app-tools".into()) };
+    recording.callers.as_mut().unwrap().origins.insert("/opt/app".into(), origin);
+    let found = of_recording(&recording, &Tariff::Today).unwrap().estimate.by_caller.unwrap();
+    let rest = &found.unattributed[0];
+    assert_eq!(rest.what, "code without symbols in server, below save");
+    assert_eq!((rest.calls[0].call.as_str(), rest.calls[0].count), ("write", 1_000_000));
+    assert!(rest.remedy.as_ref().unwrap().contains("`app-tools-dbgsym`"));
+    assert!(found.stacks.contains_key("server;save;[server];write;write_[k]"), "{:?}", found.stacks);
+    assert!(found.batching[0].advice.starts_with("Code below `save` writes 24 bytes"));
 }
 
 #[test]

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use crate::model::callers::{Callers, Entry};
 
-/// Time in a library counts as the call's own if its path leaves the call's no more than this many functions from the
-/// end. A wrapper's locking and copying does, and goes when the call goes. The formatting in `printf` leaves it sooner.
+/// Time in a library counts as part of a system call if the two stacks differ only in this many innermost functions.
+/// That takes in a wrapper's locking and copying, which batching saves. It leaves out the formatting in `printf`, which
+/// branches off further out, and which batching does not save.
 const WRAPPER_DEPTH: usize = 2;
 /// Go wraps each call in more layers than that. These are how their names begin.
 const GO_WRAPPERS: [&str; 6] =
@@ -18,7 +19,8 @@ pub struct TimeShare {
     pub wrapper: f64,
 }
 
-/// For each site. Sites that share a path divide its time by their `expected_seconds`.
+/// The time of each site, in the order of the sites. Those that share a path divide its time in proportion to their
+/// `expected_seconds`.
 pub fn of_sites(sampled: &Callers, expected_seconds: &[f64]) -> Option<Vec<TimeShare>> {
     let times = sampled.times.as_ref()?;
     let mut by_caller = HashMap::<usize, Vec<(usize, &[usize])>>::new();

@@ -4,17 +4,31 @@
 
 mod ownership;
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde::{Deserialize, Serialize};
 
 pub use self::ownership::{Nameless, caller};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Callers {
-    /// Stacks refer to these by their places.
+    /// A stack refers to these by their indices.
     pub functions: Vec<Function>,
     pub sites: Vec<Site>,
     /// Where the CPU time went while nothing traced the work. Absent where the kernel could not be sampled.
     pub times: Option<Times>,
+    /// By path, for each stripped file whose code entered the kernel.
+    #[serde(default)]
+    pub origins: BTreeMap<String, Origin>,
+}
+
+/// What helps the user to recognise a stripped file, and to get its symbols.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Origin {
+    /// The symbolic links through which it was run, such as `redis-server` for Debian's `redis-check-rdb`.
+    pub links: BTreeSet<String>,
+    /// The Debian or Ubuntu package that installed it.
+    pub package: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -43,7 +57,7 @@ pub struct Site {
     pub samples: u32,
     /// How many events the samples stand for. It means something only beside the other sites' counts.
     pub count: f64,
-    /// What those calls asked to move, in all. It is zero where no argument gives the size.
+    /// What those calls asked to move, in all. It is zero where their size was not seen.
     pub bytes: f64,
     pub breaks: Breaks,
 }
@@ -74,9 +88,13 @@ pub struct OpenFile {
     pub is_direct: bool,
     /// Whether it was opened with `O_SYNC` or `O_DSYNC`.
     pub is_synchronous: bool,
+    /// Whether it is a Unix socket that keeps each message apart, as UDP does.
+    #[serde(default)]
+    pub keeps_messages: bool,
 }
 
-/// How often something came between a site's reads or writes that no buffer can span, on the scale of its count.
+/// How often a site's reads or writes were interrupted by something that would force a buffer to be emptied. The figures
+/// are on the same scale as the site's `count`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Breaks {
     pub syncs: f64,
@@ -110,7 +128,16 @@ impl Callers {
         &stack.functions[caller(stack, &self.functions).unwrap_or_default()..]
     }
 
-    /// Whether every function that is referred to exists, which a damaged file may deny.
+    /// The name by which the user knows the file at `path`: that of the link that `stack`'s program was run through, or
+    /// else the file's own.
+    pub fn known_name<'a>(&self, path: &'a str, stack: &'a Stack) -> &'a str {
+        if self.origins.get(path).is_some_and(|origin| origin.links.contains(&stack.program)) {
+            return &stack.program;
+        }
+        path.rsplit('/').next().unwrap_or(path)
+    }
+
+    /// Whether every function that a stack refers to exists, and every site has a count. A damaged file may fail this.
     pub fn is_sound(&self) -> bool {
         let timed = self.times.iter().flat_map(|times| &times.paths).flat_map(|path| &path.functions);
         let mut places = self.sites.iter().flat_map(|site| &site.stack.functions).chain(timed);

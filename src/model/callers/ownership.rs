@@ -8,9 +8,9 @@ use super::{Function, Stack};
 /// Why a stack has no function to blame.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Nameless {
-    /// The function is in the file of this name, which has no symbol for it. A stripped file still names the functions that it
+    /// The function is in the file at `path`, which has no symbol for it. A stripped file still names the functions that it
     /// exports, and `below` is the nearest such caller.
-    Stripped { file: String, below: Option<String> },
+    Stripped { path: String, below: Option<String> },
     /// It was compiled at run time, and its runtime gave no names.
     Compiled,
     /// It is a Java method that the JVM has not compiled.
@@ -30,7 +30,7 @@ enum Owner {
     Runtime,
 }
 
-/// How the names of their files begin.
+/// How the file names of the languages' runtimes begin.
 const RUNTIME_FILES: &str = "libc.so libc-2. libc.musl ld-linux ld-musl ld-2. libpthread librt. librt- libdl. libdl- libm.so \
     libstdc++ libc++ libgcc_s libstd- [vdso] libjvm. libjava. libnio. libnet. libzip. libjli. libjimage. libextnet.";
 const INSTALLED_IN: [&str; 5] = ["/usr/lib/", "/usr/lib64/", "/usr/lib32/", "/lib/", "/lib64/"];
@@ -63,13 +63,13 @@ pub fn caller(stack: &Stack, functions: &[Function]) -> Result<usize, Nameless> 
             frames.first().and_then(|function| function.file_name()).is_some_and(|file| file.starts_with("ld-"));
         return Err(if stack.is_whole || is_loading { Nameless::Runtime } else { Nameless::NotUnwound });
     };
-    match (frames[place].name.as_deref(), frames[place].file_name()) {
+    match (frames[place].name.as_deref(), frames[place].file.as_deref()) {
         (Some("Interpreter"), None) => Err(Nameless::Interpreted),
         (Some(_), _) => Ok(place),
-        (None, Some(file)) => {
+        (None, Some(path)) => {
             let mut outer =
                 frames[..place].iter().rev().filter(|function| owner(function, is_static) == Owner::Program);
-            Err(Nameless::Stripped { file: file.to_owned(), below: outer.find_map(|function| function.name.clone()) })
+            Err(Nameless::Stripped { path: path.to_owned(), below: outer.find_map(|function| function.name.clone()) })
         }
         (None, None) => Err(Nameless::Compiled),
     }
@@ -103,7 +103,7 @@ fn is_of_java_runtime(name: &str) -> bool {
     is_stub || name.starts_with("com.sun.") || name.split_once('.').is_some_and(|(top, _)| is_among(JAVA_PACKAGES, top))
 }
 
-/// For Rust, C++ and Go.
+/// Whether a function of this name belongs to the standard library of Rust, C++ or Go.
 fn is_standard(name: &str) -> bool {
     // A Rust method of a trait is written `<Type as Trait>::method`, and is standard only if both are.
     if let Some((own_type, of_trait)) = name.strip_prefix('<').and_then(|rest| rest.split_once(" as ")) {
@@ -180,7 +180,7 @@ mod tests {
         let under_main = |frame| blamed(&[("main", "/opt/app"), frame, ("write", LIBC)], true);
         assert_eq!(
             under_main(("", "/opt/app")),
-            Err(Nameless::Stripped { file: "app".into(), below: Some("main".into()) })
+            Err(Nameless::Stripped { path: "/opt/app".into(), below: Some("main".into()) })
         );
         assert_eq!(under_main(("", "")), Err(Nameless::Compiled));
         assert_eq!(under_main(("Interpreter", "")), Err(Nameless::Interpreted));

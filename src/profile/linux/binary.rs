@@ -4,7 +4,7 @@
 
 use std::fs::File;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 
 use blazesym::symbolize::source::{Elf, Source};
@@ -14,10 +14,11 @@ use object::read::ReadCache;
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSection, ObjectSegment};
 
+use super::origin;
 use super::registers::{self, TableUnwinder};
 
 pub struct Binary {
-    /// As the process knows it.
+    /// The path as the process sees it, which may be inside a container.
     pub path: String,
     pub unwinder: TableUnwinder<Vec<u8>>,
     /// It is kept open, because the process may end or the file be replaced before names are looked up.
@@ -68,6 +69,15 @@ impl Binary {
         segment.address.checked_add(offset - segment.offset)
     }
 
+    /// The package that installed it. A container's file has none, even if the host has a file at the same path.
+    pub fn package(&self) -> Option<String> {
+        let (opened, on_host) = (self.file.metadata().ok()?, std::fs::metadata(&self.path).ok()?);
+        if (opened.dev(), opened.ino()) != (on_host.dev(), on_host.ino()) {
+            return None;
+        }
+        origin::package_of(&self.path)
+    }
+
     pub fn name(&self, symbolizer: &Symbolizer, address: u64) -> Option<String> {
         self.symbol(symbolizer, address).map(|(_, name)| name)
     }
@@ -82,7 +92,11 @@ impl Binary {
         let target = registers::call_target(before, return_address)?;
         let (start, name) = self.symbol(symbolizer, target)?;
         // A retpoline's thunk only stands in for an indirect call.
-        (start == target && !name.starts_with("__x86_") && !name.starts_with("__llvm_")).then_some(name)
+        let is_thunk = name.starts_with("__x86_") || name.starts_with("__llvm_");
+        if start != target || is_thunk {
+            return None;
+        }
+        Some(name)
     }
 
     /// Where the function that holds `address` starts, and its name.
@@ -90,7 +104,10 @@ impl Binary {
         let own = || format!("/proc/self/fd/{}", self.file.as_raw_fd()).into();
         let source = Source::Elf(Elf { debug_syms: false, ..Elf::new(self.debug_file.clone().unwrap_or_else(own)) });
         let symbol = symbolizer.symbolize_single(&source, Input::VirtOffset(address)).ok()?.into_sym()?;
-        (!symbol.name.is_empty()).then(|| (symbol.addr, as_written(&symbol.name).to_owned()))
+        if symbol.name.is_empty() {
+            return None;
+        }
+        Some((symbol.addr, as_written(&symbol.name).to_owned()))
     }
 }
 
@@ -98,7 +115,7 @@ fn debug_file(build_id: &[u8]) -> Option<PathBuf> {
     let digits: String = build_id.iter().map(|byte| format!("{byte:02x}")).collect();
     let (folder, rest) = digits.split_at_checked(2)?;
     let path = PathBuf::from(format!("/usr/lib/debug/.build-id/{folder}/{rest}.debug"));
-    path.is_file().then_some(path)
+    if path.is_file() { Some(path) } else { None }
 }
 
 /// A name as its author wrote it: without the marks of a compiler's copies, and without C++'s types.
@@ -127,7 +144,7 @@ fn without_parameters(name: &str) -> Option<&str> {
     None
 }
 
-/// Only a template's name has its result before it, after the last space that is in no brackets.
+/// A C++ template's symbol begins with its return type. The name starts after the last space outside any brackets.
 fn without_result(name: &str) -> &str {
     let (mut depth, mut start) = (0, 0);
     for (place, character) in name[..name.find("operator").unwrap_or(name.len())].char_indices() {

@@ -8,6 +8,7 @@ mod events;
 mod hotspot;
 mod jit;
 mod kallsyms;
+mod origin;
 mod permission;
 pub mod processes;
 pub mod records;
@@ -28,7 +29,7 @@ use crate::bench::{Bench, BenchContext, Reading, Warmup};
 use crate::model::attachment::{Content, Folded, Stacks};
 use crate::model::warning::Warning;
 
-/// A start should last long enough for about this many stacks, within the two bounds below.
+/// Each time that a benchmark is started, it repeats until about this many stacks are sampled, within the two bounds below.
 const STACKS_PER_START: f64 = 125.0;
 const LONGEST_START_SECONDS: f64 = 0.25;
 const MOST_REPEATS: f64 = 50.0;

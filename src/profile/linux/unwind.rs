@@ -13,10 +13,11 @@ use framehop::{FrameAddress, Unwinder as _};
 use super::binary::Binary;
 use super::hotspot::{self, JavaFrame};
 use super::jit::{PerfMap, Runtimes};
+use super::origin;
 use super::processes::{Frame, Processes};
 pub use super::registers::Registers;
 use super::registers::{Cache, TableUnwinder};
-use crate::model::callers::Function;
+use crate::model::callers::{Function, Origin};
 use crate::sys::launcher::Launcher;
 
 const MOST_FRAMES: usize = 128;
@@ -30,7 +31,7 @@ pub struct Snapshot {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Walk {
-    /// From the innermost.
+    /// The innermost frame comes first.
     places: Vec<Place>,
     /// Whether it reached the start of the thread.
     pub is_whole: bool,
@@ -54,14 +55,16 @@ enum Place {
 pub struct Unwinder {
     pub processes: Processes,
     binaries: Vec<Binary>,
-    /// By device and inode. In two containers, one path can be two files.
+    /// Indices into `binaries`, by device and inode. In two containers, one path can be two files.
     by_identity: HashMap<(u64, u64), Option<usize>>,
-    /// By process and path.
+    /// The same indices by process and path, so that a process's file is opened only once.
     by_mapping: HashMap<(u32, usize), Option<usize>>,
-    /// What each path last turned out to be.
+    /// The binary that each path last led to. It stands in when a process has ended before its file could be opened.
     by_path: HashMap<usize, usize>,
+    /// For a program's name and a binary, whether that name is a link to the binary.
+    links: HashMap<(usize, usize), bool>,
     java_frames: HashMap<(u32, u64), Option<JavaFrame>>,
-    /// It has no tables, and so follows frame pointers.
+    /// An unwinder that is given no tables, and so follows frame pointers.
     by_frame_pointer: TableUnwinder<Vec<u8>>,
     cache: Cache,
     runtimes: Runtimes,
@@ -81,7 +84,8 @@ impl Walk {
 }
 
 impl Snapshot {
-    fn word(&self, address: u64) -> Option<u64> {
+    /// The eight bytes at `address`, if they lie in the part of the stack that was copied.
+    pub fn word(&self, address: u64) -> Option<u64> {
         let start = usize::try_from(address.checked_sub(self.registers.stack)?).ok()?;
         Some(u64::from_ne_bytes(*self.stack.get(start..)?.first_chunk()?))
     }
@@ -96,6 +100,7 @@ impl Unwinder {
             by_identity: HashMap::new(),
             by_mapping: HashMap::new(),
             by_path: HashMap::new(),
+            links: HashMap::new(),
             java_frames: HashMap::new(),
             by_frame_pointer: TableUnwinder::new(),
             cache: Cache::new(),
@@ -125,7 +130,19 @@ impl Unwinder {
         Namer { unwinder: self, symbolizer, maps: HashMap::new(), known: HashMap::new() }
     }
 
-    /// Removes what asking JVMs that have ended since has left behind.
+    /// What is known of the file at `path`, which some stack has passed through.
+    pub fn origin_of(&self, path: &str) -> Origin {
+        let mut origin = Origin::default();
+        for (&(program, binary), &is_link) in &self.links {
+            if is_link && self.binaries[binary].path == path {
+                origin.links.insert(self.processes.texts[program].clone());
+            }
+        }
+        origin.package = self.binaries.iter().filter(|binary| binary.path == path).find_map(Binary::package);
+        origin
+    }
+
+    /// Removes the sockets that jcmd left behind for JVMs that have now ended.
     pub fn clean_up(&mut self) {
         self.runtimes.clean_up();
     }
@@ -158,12 +175,13 @@ impl Unwinder {
                 (&self.by_frame_pointer, address)
             }
             Place::Unread(path) if self.processes.texts[path] == "[vdso]" => (&self.by_frame_pointer, 1),
-            // A guess could skip the very function that is to blame.
+            // Following the frame pointer here could skip the very function that is to blame, so the walk ends.
             Place::Unread(_) => return Err(()),
         };
-        let address = match is_caller {
-            true => FrameAddress::from_return_address(address.wrapping_add(1)).ok_or(())?,
-            false => FrameAddress::from_instruction_pointer(address),
+        let address = if is_caller {
+            FrameAddress::from_return_address(address.wrapping_add(1)).ok_or(())?
+        } else {
+            FrameAddress::from_instruction_pointer(address)
         };
         let mut unwound = registers.for_tables();
         let mut read = |address| snapshot.word(address).ok_or(());
@@ -183,7 +201,7 @@ impl Unwinder {
             .java_frames
             .entry((process, address))
             .or_insert_with(|| hotspot::frame_at(process, code.start, address));
-        // A JVM that has ended by now is one that spectax started, and told to keep frame pointers.
+        // The kind is unknown if the JVM has ended. Then spectax started it, and told it to keep frame pointers.
         let saved_at = match kind.unwrap_or(JavaFrame::Pointed) {
             JavaFrame::Sized(size) => registers.stack.checked_add(size)?,
             JavaFrame::Pointed | JavaFrame::Interpreted => registers.frame,
@@ -219,6 +237,10 @@ impl Unwinder {
         };
         self.by_path.extend(found.map(|binary| (path, binary)));
         self.by_mapping.insert((process, path), found);
+        if let (Some(binary), Some(program)) = (found, self.processes.program(process)) {
+            let (name, path) = (&self.processes.texts[program], &self.binaries[binary].path);
+            self.links.entry((program, binary)).or_insert_with(|| origin::is_link_to(name, path, process));
+        }
         found
     }
 
@@ -240,7 +262,7 @@ fn open(path: &str) -> Option<File> {
 }
 
 impl Namer<'_> {
-    /// From the outermost.
+    /// The functions of `walk`, with the outermost first.
     pub fn functions(&mut self, walk: &Walk) -> Vec<Function> {
         let mut functions: Vec<Function> = Vec::new();
         for place in &walk.places {

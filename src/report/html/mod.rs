@@ -38,6 +38,14 @@ pub struct Figure {
     pub svg: String,
 }
 
+/// Figures that stand together on a page.
+#[derive(Default)]
+pub struct Figures {
+    /// The heading of the section that they open. Without one, they follow the document.
+    pub under: Option<String>,
+    pub figures: Vec<Figure>,
+}
+
 impl Figure {
     /// Without the XML prologue, which has no place in HTML.
     fn element(&self) -> &str {
@@ -51,15 +59,13 @@ pub fn is_own_page(head: &str) -> bool {
 }
 
 pub fn document(title: &str, document: &Document, warnings: &[Warning]) -> Result<String> {
-    document_with_figures(title, document, &[], None, warnings)
+    document_with_figures(title, document, &[], warnings)
 }
 
-/// The figures open the section with the heading `under`, or else follow the document.
 pub fn document_with_figures(
     title: &str,
     document: &Document,
-    figures: &[Figure],
-    under: Option<&str>,
+    groups: &[Figures],
     warnings: &[Warning],
 ) -> Result<String> {
     let (answer, blocks) = match &document.blocks[..] {
@@ -71,10 +77,12 @@ pub fn document_with_figures(
         blocks => (Vec::new(), blocks),
     };
     let mut sections = sections_of(blocks);
-    let figures = figures.iter().cloned().map(Part::Figure);
-    match sections.iter_mut().find(|section| Some(section.title.as_str()) == under) {
-        Some(section) => drop(section.parts.splice(0..0, figures)),
-        None => sections.extend(Section::of("figures", "", figures.collect())),
+    for Figures { under, figures } in groups {
+        let figures = figures.iter().cloned().map(Part::Figure);
+        match sections.iter_mut().find(|section| Some(&section.title) == under.as_ref()) {
+            Some(section) => drop(section.parts.splice(0..0, figures)),
+            None => sections.extend(Section::of("figures", "", figures.collect())),
+        }
     }
     sections.extend(provenance::warnings(warnings, &[]));
     let notices = provenance::notices([], warnings, &[]);

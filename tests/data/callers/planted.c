@@ -1,5 +1,5 @@
 // Programs with planted faults, for `estimate --callers`. Usage: planted CASE ROUNDS, where 0 rounds is for ever.
-// With FIX=1 in the environment, `log_line`, `send_event` and `next_byte` move 32 records at once.
+// With FIX=1 in the environment, `log_line`, `send_event`, `next_byte`, `log_parts` and `send_parts` move 32 records at once.
 #define _GNU_SOURCE
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -72,6 +73,30 @@ OWN static void next_byte(void) {
     sink += held[next++];
 }
 
+// Fills `parts` with a record's head and body, or under the fix with 32 whole records. Returns whether they are due.
+static int gather(struct iovec parts[2]) {
+    static char held[AT_ONCE * RECORD_BYTES];
+    static int length;
+    memcpy(held + length, RECORD, RECORD_BYTES);
+    length += RECORD_BYTES;
+    if (fixed && length < (int)sizeof held) return 0;
+    parts[0] = (struct iovec){held, 8};
+    parts[1] = (struct iovec){held + 8, length - 8};
+    length = 0;
+    return 1;
+}
+
+OWN static void log_parts(void) {
+    struct iovec parts[2];
+    if (gather(parts)) check(writev(descriptor, parts, 2) > 0);
+}
+
+OWN static void send_parts(void) {
+    struct iovec parts[2];
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = 2};
+    if (gather(parts)) check(sendmsg(descriptor, &message, 0) > 0);
+}
+
 OWN static void fetch_at(long block) {
     static char bytes[512] __attribute__((aligned(4096)));
     check(pread(descriptor, bytes, sizeof bytes, block * sizeof bytes % FILE_BYTES) == sizeof bytes);
@@ -113,6 +138,20 @@ static int connect_to_echo(void) {
     return client;
 }
 
+// A Unix socket to a child that takes all that comes, and never answers.
+static int connect_to_sink(int type) {
+    int ends[2];
+    check(socketpair(AF_UNIX, type, 0, ends) == 0);
+    if (fork() == 0) {
+        static char bytes[64 << 10];
+        close(ends[0]);
+        while (read(ends[1], bytes, sizeof bytes) > 0) {}
+        _exit(0);
+    }
+    close(ends[1]);
+    return ends[0];
+}
+
 // The file has no name left once it is open, so that copies of the program do not share it.
 static int open_file(int flags, int is_full) {
     char name[] = "planted-XXXXXX";
@@ -131,6 +170,8 @@ int main(int count, char **words) {
     fixed = getenv("FIX") && atoi(getenv("FIX"));
     int is_read = IS("bytes") || IS("scattered") || IS("direct") || IS("sequential");
     if (IS("asking")) descriptor = connect_to_echo();
+    else if (IS("streamed")) descriptor = connect_to_sink(SOCK_STREAM);
+    else if (IS("datagrams")) descriptor = connect_to_sink(SOCK_SEQPACKET);
     else if (IS("three") || IS("runs") || IS("forking") || IS("events")) descriptor = open("/dev/null", O_WRONLY);
     else descriptor = open_file(IS("direct") ? O_DIRECT : 0, is_read);
     check((stream = fdopen(descriptor, "w")) != NULL);
@@ -145,6 +186,9 @@ int main(int count, char **words) {
     EACH("rare-log") think(4000), log_line(round);
     EACH("events") think(150), send_event();
     EACH("bytes") think(60), next_byte();
+    EACH("gathered") think(400), log_parts();
+    EACH("streamed") think(1000), send_parts();
+    EACH("datagrams") send_parts();
     EACH("scattered") fetch_at(random());
     EACH("direct") fetch_at(random());
     EACH("sequential") fetch_at(round);

@@ -1,16 +1,16 @@
 //! Keeps the samples of the processes that are followed, each with its stack unwound and its descriptor looked up.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use indexmap::IndexSet;
 
-use super::Found;
 use super::files::Files;
 use super::sites::{self, Observation};
+use super::{Found, vectors};
 use crate::counting::linux::probes::Syscall;
 use crate::counting::linux::tally;
 use crate::counting::linux::variant::{self, Descriptors};
-use crate::model::callers::{Callers, Entry, Function, Stack};
+use crate::model::callers::{self, Callers, Entry, Function, Nameless, Stack};
 use crate::model::warning::Warning;
 use crate::profile::linux::processes::{Processes, STARTING};
 use crate::profile::linux::records::Record;
@@ -21,14 +21,17 @@ use crate::sys::tree;
 /// How much of a stack is copied. The C library and the JVM each keep a buffer of 8 KiB on it while they write.
 pub const STACK_BYTES: usize = 16 << 10;
 
+/// The calls whose fourth argument is a place in the file.
+const AT_AN_OFFSET: [&str; 6] = ["pread64", "pwrite64", "preadv", "pwritev", "preadv2", "pwritev2"];
+
 pub struct Sample {
     pub process: u32,
     pub thread: u32,
     pub cause: Cause,
     /// Absent for a 32-bit process, and for a thread that is ending.
     pub snapshot: Option<Snapshot>,
-    /// From [`Collector::new_weight`]. How many events a sample stands for may be known only later. The clock's
-    /// samples stand for seconds.
+    /// An index from [`Collector::new_weight`], since the number of events that a sample stands for may be known only
+    /// later. The weight of a sample of the clock is in seconds.
     pub weight: usize,
 }
 
@@ -43,7 +46,8 @@ pub enum Cause {
 pub struct Collector {
     unwinder: Unwinder,
     files: Files,
-    /// The stacks that have no names yet, each with its program. Their numbers go on from those of `stacks`.
+    /// The stacks that have no names yet, each with its program. Naming moves them to the end of `stacks`, so each is
+    /// already referred to by the index that it will have there.
     walks: IndexSet<(usize, Walk)>,
     stacks: Vec<Stack>,
     functions: IndexSet<Function>,
@@ -82,8 +86,8 @@ impl Collector {
         self.unwinder.processes.follow(process);
     }
 
-    /// Must be asked only once all earlier changes have been noted. A cgroup may hold spectax itself, which is no part of
-    /// the work.
+    /// Whether `process` is part of the work. The answer holds only once all earlier forks and execs have been noted.
+    /// spectax itself is never part of it, even if it runs in the cgroup that is watched.
     pub fn follows(&mut self, process: u32) -> bool {
         let is_followed = process != self.own_process && self.unwinder.processes.program(process).is_some();
         if !is_followed {
@@ -114,7 +118,7 @@ impl Collector {
         self.weights[weight] = events;
     }
 
-    /// Descriptors may have changed since the samples that came before.
+    /// Makes the next samples look their descriptors up again, since those may have been closed and reused.
     pub fn look_at_files_anew(&mut self) {
         self.files.next_round();
     }
@@ -152,7 +156,15 @@ impl Collector {
                     _ => variant::of(&name, &call, &mut Descriptors::default()).unwrap_or_default().to_owned(),
                 };
                 bytes = variant::bytes(&name, &call);
-                offset = ["pread64", "pwrite64"].contains(&name.as_str()).then_some(call.arguments[3]);
+                if let Some(snapshot) = &sample.snapshot
+                    && let Some(listed) = vectors::bytes(&name, &call, snapshot)
+                {
+                    bytes = listed;
+                }
+                // An offset of -1 tells `preadv2` and `pwritev2` to go on from the file's own position.
+                if AT_AN_OFFSET.contains(&name.as_str()) && call.arguments[3] != u64::MAX {
+                    offset = Some(call.arguments[3]);
+                }
                 Entry::Call { name, variant }
             }
         };
@@ -175,7 +187,8 @@ impl Collector {
         self.unwinder.processes.texts.iter().any(|text| text.ends_with("/libjvm.so"))
     }
 
-    /// Names the stacks so far. A JVM that is a server must still be running, and the map of any other still be there.
+    /// Names the stacks so far. This must happen while a Java server still runs, since it is asked for its names, and before
+    /// [`Self::remove_jvm_maps`].
     pub fn name_stacks(&mut self) {
         let programs =
             Vec::from_iter(self.walks.iter().map(|(program, _)| self.unwinder.processes.texts[*program].clone()));
@@ -200,7 +213,14 @@ impl Collector {
         self.unwinder.clean_up();
         sites::fill_in_files(&mut self.observations, &self.stacks, &mut self.files);
         let sites = sites::of(&self.observations, &self.weights, &self.stacks, &self.files);
-        let mut callers = Callers { functions: self.functions.into_iter().collect(), sites, times: None };
+        let functions = Vec::from_iter(self.functions);
+        let mut origins = BTreeMap::new();
+        for site in &sites {
+            if let Err(Nameless::Stripped { path, .. }) = callers::caller(&site.stack, &functions) {
+                origins.entry(path).or_insert_with_key(|path| self.unwinder.origin_of(path));
+            }
+        }
+        let mut callers = Callers { functions, sites, times: None, origins };
         callers.times = sites::times(&callers, &self.ticks, &self.stacks, slowdown);
         let mut warnings = Vec::new();
         if self.has_lost_changes {

@@ -12,15 +12,15 @@ use super::sockets::Sockets;
 use crate::counting::linux::variant;
 use crate::model::callers::OpenFile;
 
-/// The loader uses a number before the program does, so one change is usual.
+/// The dynamic loader opens libraries with a descriptor's number before the program gets it, so one change is usual.
 const USUAL_CHANGES: u32 = 1;
 
 #[derive(Default)]
 pub struct Files {
     all: IndexSet<OpenFile>,
-    /// By process and descriptor.
+    /// The latest look at each descriptor, by process and descriptor.
     looks: HashMap<(u32, u32), Look>,
-    /// The files that each of those has been open on, and how often it came back to one.
+    /// The files that each descriptor has been open on, and how often it came back to one of them.
     histories: HashMap<(u32, u32), (HashMap<String, usize>, u32)>,
     round: u64,
     sockets: Sockets,
@@ -44,7 +44,7 @@ impl Files {
         &self.all[file]
     }
 
-    /// One like `file`, but with no name.
+    /// The index of a file that is like `file`, but has no name.
     pub fn unnamed(&mut self, file: usize) -> usize {
         self.all.insert_full(OpenFile { name: None, ..self.all[file].clone() }).0
     }
@@ -55,7 +55,7 @@ impl Files {
         restless.flat_map(|(files, _)| files.values().copied()).collect()
     }
 
-    /// A number for [`Self::get`]. Each descriptor is looked up once in a round.
+    /// What `descriptor` is open on, as an index for [`Self::get`]. Each descriptor is looked up once in a round.
     pub fn of(&mut self, process: u32, descriptor: u32, program: &str) -> usize {
         let last = self.looks.get(&(process, descriptor));
         if let Some(last) = last
@@ -79,7 +79,9 @@ impl Files {
                 let name = if is_trusted { self.name(process, descriptor, program, link, kind) } else { None };
                 let flags = if kind == "file" { flags(process, descriptor).unwrap_or_default() } else { 0 };
                 let (is_direct, is_synchronous) = (flags & libc::O_DIRECT != 0, flags & libc::O_DSYNC != 0);
-                self.all.insert_full(OpenFile { name, kind: kind.to_owned(), is_direct, is_synchronous }).0
+                let keeps_messages = socket_inode(link).is_some_and(|inode| self.sockets.keeps_messages(inode));
+                let kind = kind.to_owned();
+                self.all.insert_full(OpenFile { name, kind, is_direct, is_synchronous, keeps_messages }).0
             }
         };
         if let Some(link) = link.as_ref().filter(|link| link.starts_with('/')) {
@@ -98,12 +100,14 @@ impl Files {
         if link.starts_with('/') {
             return Some(link.to_owned());
         }
-        let inode = link.strip_prefix("socket:[").and_then(|rest| rest.strip_suffix(']')?.parse().ok());
+        let inode = socket_inode(link);
         let address = inode.and_then(|inode| self.sockets.name(process, inode));
         // An inode's number would differ from run to run, and tells the reader nothing.
         let what = match kind {
             _ if address.is_some() => return address,
             "tcp" => return None,
+            // A descriptor that has no name is looked up again, and then its address and type may be known.
+            "unix" if inode.is_some_and(|inode| !self.sockets.has_searched_for(inode)) => return None,
             "pipe" => "pipe",
             "unix" => "Unix socket",
             "udp" => "socket",
@@ -113,7 +117,11 @@ impl Files {
     }
 }
 
-/// Those with which the file was opened. `O_SYNC` has the bit of `O_DSYNC` in it.
+fn socket_inode(link: &str) -> Option<u64> {
+    link.strip_prefix("socket:[")?.strip_suffix(']')?.parse().ok()
+}
+
+/// The flags with which the file was opened. `O_SYNC` has the bit of `O_DSYNC` in it.
 fn flags(process: u32, descriptor: u32) -> Option<i32> {
     let text = std::fs::read_to_string(format!("/proc/{process}/fdinfo/{descriptor}")).ok()?;
     i32::from_str_radix(text.lines().find_map(|line| line.strip_prefix("flags:"))?.trim(), 8).ok()

@@ -2,15 +2,18 @@
 //!
 //! Copying stacks slows the work, so it happens only after the bill has been counted, in two passes of its own. The first
 //! samples the clock and traces nothing, to learn how much time each call takes. The second samples the calls, page faults
-//! and context switches. In both, a `sampler` hands stacks to the `collector`, which unwinds them and asks `files` what the
-//! descriptors are open on. `sites` adds them up. Without the right to trace, `ptrace` feeds the collector instead.
+//! and context switches. In both, a `sampler` runs the sampling, reads each sample with `reports`, and hands it to the
+//! `collector`. That unwinds the stack and asks `files` what the call's descriptor is open on. `sites` adds the samples up.
+//! Without the right to trace, `ptrace` feeds the collector instead.
 
 mod collector;
 mod files;
+mod reports;
 mod sampler;
 mod sites;
 mod sockets;
 mod strangers;
+mod vectors;
 
 use std::time::{Duration, Instant};
 
@@ -37,7 +40,7 @@ const ENOUGH_SAMPLES: usize = 4000;
 /// Work that enters the kernel seldom is not run again and again for the sake of more samples.
 const LONGEST_PASS: Duration = Duration::from_secs(2);
 const MOST_RUNS: usize = 200;
-/// For the kernel to take its tracepoints down again, and for looking up names.
+/// This much of a watch is kept for the kernel to take its tracepoints down again, and for looking up names.
 const TIME_TO_STOP: Duration = Duration::from_millis(500);
 
 pub type Found = (Callers, Vec<Warning>);
@@ -129,7 +132,7 @@ pub fn of_started(mut started: Started, prepare: impl Fn() -> Result<()>, budget
     Ok(collector.finish(if slowdown.is_finite() { slowdown } else { 1.0 }))
 }
 
-/// What ptrace has collected. `remedy` says how to come by the right to trace.
+/// Finishes the stacks that ptrace has collected, and warns of what it cannot see. `remedy` says how to get the right to trace.
 pub fn of_ptrace(mut collector: Collector, was_cut_short: bool, remedy: &str) -> Found {
     collector.name_stacks();
     collector.remove_jvm_maps();

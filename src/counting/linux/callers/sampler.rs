@@ -1,4 +1,4 @@
-//! Has the kernel copy the stack at some of the events on each CPU.
+//! Runs the sampling: has the kernel copy the stack at some of the events on each CPU, and hands the copies to the collector.
 //!
 //! The events belong to CPUs and not to processes. A process's own event would start counting afresh in every child, and
 //! so never see the calls with which each child begins. Samples of other processes are dropped, and never unwound.
@@ -11,16 +11,16 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-use perf_event::events::{Software, Tracepoint};
+use perf_event::events::Software;
 use perf_event::{Builder, Clock, Counter, SampleFlag};
 
-use super::collector::{Cause, Collector, STACK_BYTES, Sample};
+use super::collector::{Collector, STACK_BYTES, Sample};
+use super::reports::{self, Kind};
 use super::strangers::Strangers;
-use crate::counting::linux::probes::{Event, Probe};
+use crate::counting::linux::probes::Probe;
 use crate::counting::linux::ring::{self, Content, Ring};
 use crate::model::counts::{self, Counts};
 use crate::profile::linux::records::{self, Record};
-use crate::profile::linux::unwind::{Registers, Snapshot};
 use crate::sys::clock;
 
 /// It is a prime, so that it does not keep step with a program's timers.
@@ -43,23 +43,9 @@ pub enum Pass<'a> {
     Entries(&'a Counts),
 }
 
-#[derive(Clone, Copy)]
-enum Kind {
-    Clock {
-        period_ns: u64,
-    },
-    Call(Probe),
-    PageFault,
-    /// `state_at` is the place in a report of the state in which the thread left the CPU.
-    Switch {
-        tracepoint: u64,
-        state_at: usize,
-    },
-}
-
 pub struct Sampler {
     cpus: Vec<Cpu>,
-    /// For each kind of source, in the order in which a CPU has them.
+    /// The threads to keep out of each kind of source, in the same order as a CPU's `sources`.
     strangers: Vec<Strangers>,
     /// For how long it has been sampling.
     time: Duration,
@@ -73,15 +59,18 @@ struct Cpu {
     sources: Vec<Source>,
 }
 
+/// One kind of event on one CPU.
 struct Source {
     kind: Kind,
     event: Counter,
-    /// The events that are expected in a second, and those that the last stretch had.
+    /// Events a second, as the bill's counts foretell.
     expected_rate: f64,
+    /// Events a second, as the last stretch had them.
     rate: f64,
     stretch: Stretch,
 }
 
+/// A run of samples that were taken with the same period.
 #[derive(Default)]
 struct Stretch {
     /// The collector's number for its samples' weight, once it has one.
@@ -89,69 +78,16 @@ struct Stretch {
     samples: u32,
     began: Duration,
     count_before: u64,
-    /// A new period makes the kernel report the very next event, which favours those that follow a pause.
+    /// After a change of period the kernel reports the very next event. That sample is dropped, because it would favour
+    /// the calls that follow a pause.
     skips_next: bool,
 }
 
 enum Item {
     Change(Record),
-    /// For a tracepoint, it comes with the place of its source and the number that the kernel has for its thread.
+    /// A tracepoint's sample comes with the index of its source and the kernel's id for its thread. [`Strangers`] needs
+    /// both if the sample turns out to be another process's.
     Sample(Sample, Option<(usize, u32)>),
-}
-
-impl Kind {
-    /// On one CPU.
-    fn samples_a_second(self) -> f64 {
-        if matches!(self, Self::Switch { .. }) { 1000.0 } else { 4000.0 }
-    }
-
-    /// Opens an event that is turned off, and writes to `ring`.
-    fn open(self, cpu: usize, expected_rate: f64, ring: &Ring) -> io::Result<Counter> {
-        let mut builder = match self {
-            Self::Clock { .. } => ring::builder(Software::CPU_CLOCK),
-            Self::Call(probe) => probe.builder(1),
-            Self::PageFault => ring::builder(Software::PAGE_FAULTS),
-            Self::Switch { tracepoint, .. } => ring::builder(Tracepoint::with_id(tracepoint)),
-        };
-        if let Self::Clock { period_ns } = self {
-            builder.sample_period(period_ns).exclude_idle(true);
-        } else {
-            builder.sample_period(period_for(self, expected_rate));
-        }
-        builder.sample(SampleFlag::RAW | SampleFlag::REGS_USER | SampleFlag::STACK_USER);
-        builder.sample_regs_user(Registers::SAMPLED).sample_stack_user(STACK_BYTES as u32);
-        let event = builder.any_pid().one_cpu(cpu).build()?;
-        ring.attach(&event)?;
-        Ok(event)
-    }
-
-    /// Every tracepoint's fields begin with four bytes of its own, and then the thread.
-    fn thread(self, report: &[u8]) -> Option<u32> {
-        match self {
-            Self::Call(_) | Self::Switch { .. } => Some(u32::from_ne_bytes(*report.get(8..)?.first_chunk()?)),
-            Self::Clock { .. } | Self::PageFault => None,
-        }
-    }
-
-    /// The cause, and what follows it in the report.
-    fn decode(self, process: u32, in_kernel: bool, report: &[u8]) -> Option<(Cause, &[u8])> {
-        /// A thread that could have run on has none of these bits in its state.
-        const ASLEEP: u32 = 0xff;
-        let (length, rest) = report.split_first_chunk()?;
-        let (fields, rest) = rest.split_at_checked(u32::from_ne_bytes(*length) as usize)?;
-        let cause = match self {
-            Self::Clock { .. } => Cause::Clock { in_kernel },
-            Self::PageFault => Cause::PageFault,
-            Self::Switch { state_at, .. } => {
-                Cause::Switch { is_wait: u32::from_ne_bytes(*fields.get(state_at..)?.first_chunk()?) & ASLEEP != 0 }
-            }
-            Self::Call(probe) => {
-                let Event::Call(call) = probe.decode(process, report)? else { return None };
-                Cause::Call(call)
-            }
-        };
-        Some((cause, rest))
-    }
 }
 
 impl Sampler {
@@ -179,7 +115,7 @@ impl Sampler {
             let ring = Ring::new(owner, Ring::share_of(8 * LARGEST_RING_BYTES, cpus))?;
             let mut sources = Vec::new();
             for &(kind, expected_rate) in &kinds {
-                let event = kind.open(number, expected_rate, &ring)?;
+                let event = kind.open(number, period_for(kind, expected_rate), &ring)?;
                 sources.push(Source { kind, event, expected_rate, rate: 0.0, stretch: Stretch::default() });
             }
             let mut changes = Builder::new(Software::DUMMY);
@@ -224,12 +160,13 @@ impl Sampler {
 
     fn read_until(&mut self, done: &AtomicBool, collector: &mut Collector) -> io::Result<()> {
         let (began, time_before, mut pending) = (Instant::now(), self.time, Vec::new());
-        // On a busy machine this thread must not wait for long, or buffers overflow and descriptors change. It may lack
-        // the right, and then does what it can.
+        // If this thread waits long for a CPU, buffers overflow and descriptors are closed before they are looked up. So it
+        // asks for a high priority, and goes on without one if that is refused.
         let _ = rustix::process::setpriority_process(Some(rustix::thread::gettid()), -15);
         while !done.load(Ordering::Relaxed) {
             std::thread::sleep(BETWEEN_DRAINS);
-            // A process can load a library on one CPU and be sampled on another. No buffer is missing anything older.
+            // A process can load a library on one CPU and be sampled on another, so records must be sorted across CPUs. All
+            // records from before this moment are in the buffers now, and only those are handed over.
             let settled = clock::now().as_nanos() as u64;
             self.time = time_before + began.elapsed();
             for place in 0..self.cpus.len() {
@@ -278,7 +215,8 @@ impl Sampler {
         collector: &mut Collector,
     ) -> io::Result<()> {
         for cpu in &mut self.cpus {
-            let event = cpu.sources[place].kind.open(cpu.number, cpu.sources[place].expected_rate, &cpu.ring)?;
+            let Source { kind, expected_rate, .. } = cpu.sources[place];
+            let event = kind.open(cpu.number, period_for(kind, expected_rate), &cpu.ring)?;
             self.strangers[place].keep_out_of(&event)?;
             cpu.sources[place].event.disable()?;
             cpu.drain(pending, collector);
@@ -331,11 +269,11 @@ impl Cpu {
                 return;
             }
             source.stretch.samples += 1;
-            let at_first = if let Kind::Clock { period_ns } = source.kind { period_ns as f64 / 1e9 } else { 1.0 };
-            let weight = *source.stretch.weight.get_or_insert_with(|| collector.new_weight(at_first));
+            let first_weight = if let Kind::Clock { period_ns } = source.kind { period_ns as f64 / 1e9 } else { 1.0 };
+            let weight = *source.stretch.weight.get_or_insert_with(|| collector.new_weight(first_weight));
             if let Some((cause, rest)) = source.kind.decode(record.process, in_kernel, report) {
-                // Keeping a copy takes page faults, so copies of this process's own would breed more.
-                let snapshot = if collector.may_follow(record.process) { snapshot(rest) } else { None };
+                // Copying a stack causes page faults in spectax, which are sampled too. Copying their stacks would never end.
+                let snapshot = if collector.may_follow(record.process) { reports::snapshot(rest) } else { None };
                 let sample = Sample { process: record.process, thread: record.thread, cause, snapshot, weight };
                 pending.push((
                     record.nanoseconds,
@@ -350,7 +288,7 @@ impl Source {
     fn end_stretch(&mut self, time: Duration, collector: &mut Collector) -> io::Result<()> {
         let count = self.event.read()?;
         let events = count.saturating_sub(self.stretch.count_before) as f64;
-        // The clock counts idle time too, and each of its samples stands for one period.
+        // The clock's count includes idle time, so its samples keep the weight of one period each.
         if let Some(weight) = self.stretch.weight
             && !matches!(self.kind, Kind::Clock { .. })
         {
@@ -362,23 +300,16 @@ impl Source {
     }
 }
 
-/// The end of a sample: the word size, the registers, the room for the stack, its bytes, and how many of them are real.
-fn snapshot(report: &[u8]) -> Option<Snapshot> {
-    const ABI_64: u64 = 2;
-    let word = |bytes: &[u8], place: usize| Some(u64::from_ne_bytes(*bytes.get(8 * place..)?.first_chunk()?));
-    if word(report, 0)? != ABI_64 {
-        return None;
-    }
-    let count = Registers::SAMPLED.count_ones() as usize;
-    let registers = Registers::of_sample(&(1..=count).map(|place| word(report, place)).collect::<Option<Vec<_>>>()?)?;
-    let (room, rest) = report.get(8 * (count + 2)..)?.split_at_checked(word(report, count + 1)? as usize)?;
-    Some(Snapshot { registers, stack: room.get(..word(rest, 0)? as usize)?.to_vec() })
-}
-
-/// Every event where there are few. Otherwise a prime, drawn anew each time, of which few loops' lengths are multiples.
+/// How many events to let pass for each sample, on one CPU. Rare events are all sampled. Otherwise the period is a random
+/// prime, so that it is unlikely to keep step with a loop in the program.
 fn period_for(kind: Kind, events_a_second: f64) -> u64 {
     const SMALLEST: f64 = 11.0;
-    let wanted = events_a_second / kind.samples_a_second();
+    let samples_a_second = match kind {
+        Kind::Clock { period_ns } => return period_ns,
+        Kind::Switch { .. } => 1000.0,
+        Kind::Call(_) | Kind::PageFault => 4000.0,
+    };
+    let wanted = events_a_second / samples_a_second;
     if wanted <= 2.0 {
         return 1;
     }

@@ -16,6 +16,7 @@ pub struct Observation {
     pub stack: usize,
     pub entry: Entry,
     pub file: Option<usize>,
+    /// What the call asked to move. It is zero if that was not seen.
     pub bytes: f64,
     /// Where in the file, for a call that says so.
     pub offset: Option<u64>,
@@ -32,7 +33,8 @@ enum Use {
     Close,
 }
 
-/// The calls that bear on each other. A pipe goes one way, so its replies come to the same thread through another.
+/// A group of calls whose numbers are compared with each other, which is usually those on one file. A pipe goes only one
+/// way, so a reply comes through another, and all the pipes of a thread count as one channel.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Channel {
     File(usize),
@@ -69,7 +71,7 @@ pub fn fill_in_files(observations: &mut [Observation], stacks: &[Stack], files: 
         }
     }
     let mut latest = HashMap::new();
-    // The second round reaches those that came before the first known one.
+    // The second round fills in the samples that came before the first one whose file is known.
     for _ in 0..2 {
         for seen in observations.iter_mut() {
             let (Entry::Call { name, variant }, Some(file)) = (&mut seen.entry, &mut seen.file) else { continue };
@@ -108,10 +110,14 @@ pub fn of(observations: &[Observation], weights: &[f64], stacks: &[Stack], files
         let file = file.map(|file| files.get(file).clone());
         let is_stream = file.as_ref().is_some_and(|file| !["file", "device"].contains(&file.kind.as_str()));
         let (mut count, mut bytes, mut breaks) = (0.0, 0.0, Breaks::default());
+        let mut count_with_size = 0.0;
         for seen in &group {
             let weight = weights[seen.weight];
             count += weight;
             bytes += weight * seen.bytes;
+            if seen.bytes > 0.0 {
+                count_with_size += weight;
+            }
             let Some((channel, direction @ (Use::Read | Use::Write))) = channel_and_use(seen) else { continue };
             let part_of =
                 |other| weight * totals.get(&(channel, other)).unwrap_or(&0.0) / totals[&(channel, direction)];
@@ -124,6 +130,8 @@ pub fn of(observations: &[Observation], weights: &[f64], stacks: &[Stack], files
                 breaks.replies += part_of(if direction == Use::Read { Use::Write } else { Use::Read });
             }
         }
+        // Some samples may lack a size. If most have one, the others are taken to be like them.
+        bytes = if count_with_size >= count / 2.0 { bytes * count / count_with_size } else { 0.0 };
         if group[0].offset.is_some() && !is_sequential(&group, weights) {
             breaks.jumps = count;
         }
@@ -143,7 +151,7 @@ pub fn of(observations: &[Observation], weights: &[f64], stacks: &[Stack], files
 /// Whether the offsets advance about as far as the calls between two samples would move them.
 fn is_sequential(group: &[&Observation], weights: &[f64]) -> bool {
     const LEAST_STEPS: usize = 8;
-    // Other calls share the period, so the number of these between two samples varies.
+    // Other calls count towards the period too, so the number of this site's calls between two samples varies.
     const SLACK: f64 = 4.0;
     let is_in_step = |pair: &&[&Observation]| {
         let advance = pair[1].offset.zip(pair[0].offset).and_then(|(later, earlier)| later.checked_sub(earlier));
@@ -153,7 +161,8 @@ fn is_sequential(group: &[&Observation], weights: &[f64]) -> bool {
     steps >= LEAST_STEPS && 4 * group.windows(2).filter(is_in_step).count() >= 3 * steps
 }
 
-/// `ticks` are the samples of the clock. Only time below a function that has a site is kept by its path.
+/// Turns `ticks`, the samples of the clock, into shares of the CPU time. Paths are kept only for the functions that were
+/// seen to enter the kernel.
 pub fn times(callers: &Callers, ticks: &[(usize, bool)], stacks: &[Stack], slowdown: f64) -> Option<Times> {
     /// Fewer would leave a share of the time uncertain by more than a tenth of the whole.
     const LEAST_TICKS: usize = 100;

@@ -8,9 +8,11 @@ use procfs::process::Process;
 
 #[derive(Default)]
 pub struct Sockets {
-    /// By inode. A socket that has no address is here too, so that it is not searched for again.
+    /// Each socket's name, by its inode. A socket that has no address is here too, so that it is not searched for again.
     names: HashMap<u64, Option<String>>,
-    /// The tables of a busy server are long, so reading them may take only a small part of the time.
+    /// The inodes of the Unix sockets that are not streams.
+    of_messages: HashSet<u64>,
+    /// A busy server's tables take long to read. So after each reading, they are left alone for ten times as long.
     rests_until: Option<Instant>,
 }
 
@@ -27,15 +29,26 @@ impl Sockets {
         self.names.get(&inode).cloned().flatten()
     }
 
-    /// Those of the network namespace that `process` is in.
+    /// Whether the tables have been searched for this socket.
+    pub fn has_searched_for(&self, inode: u64) -> bool {
+        self.names.contains_key(&inode)
+    }
+
+    /// Whether it is a Unix socket that keeps each message apart. That is known once [`Self::name`] has found it.
+    pub fn keeps_messages(&self, inode: u64) -> bool {
+        self.of_messages.contains(&inode)
+    }
+
+    /// Reads the tables of the network namespace that `process` is in.
     fn read_tables(&mut self, process: &Process) {
         let streams = Vec::from_iter([process.tcp(), process.tcp6()].into_iter().flatten().flatten());
         let listeners = streams.iter().filter(|socket| socket.state == TcpState::Listen);
         let served: HashSet<u16> = listeners.map(|socket| socket.local_address.port()).collect();
         for socket in &streams {
-            let name = match served.contains(&socket.local_address.port()) {
-                true => format!("TCP clients of {}", socket.local_address),
-                false => format!("TCP to {}", socket.remote_address),
+            let name = if served.contains(&socket.local_address.port()) {
+                format!("TCP clients of {}", socket.local_address)
+            } else {
+                format!("TCP to {}", socket.remote_address)
             };
             self.names.insert(socket.inode, Some(name));
         }
@@ -47,6 +60,9 @@ impl Sockets {
             self.names.insert(socket.inode, Some(name));
         }
         for socket in process.unix().into_iter().flatten() {
+            if i32::from(socket.socket_type) != libc::SOCK_STREAM {
+                self.of_messages.insert(socket.inode);
+            }
             self.names.insert(socket.inode, socket.path.map(|path| format!("Unix socket {}", path.display())));
         }
     }

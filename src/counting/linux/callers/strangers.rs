@@ -14,7 +14,7 @@ const TOLERATED_SAMPLES: u32 = 24;
 /// The kernel goes through the list at every event, so it is kept short.
 const MOST_SHUT_OUT: usize = 48;
 
-/// Threads have the numbers of the first PID namespace here, as tracepoints give them.
+/// Threads are known here by the ids that tracepoints give, which are those of the host and not of a container.
 #[derive(Default)]
 pub struct Strangers {
     samples: HashMap<u32, u32>,
@@ -39,7 +39,8 @@ impl Strangers {
         std::mem::take(&mut self.has_changed)
     }
 
-    /// An event takes a filter only once. It neither samples nor counts what the filter rejects.
+    /// Gives `event` a filter, so that it neither samples nor counts those threads. An event accepts only one filter in its
+    /// life, so it must be a new one.
     pub fn keep_out_of(&self, event: &Counter) -> io::Result<()> {
         let terms = Vec::from_iter(self.shut_out.iter().map(|thread| format!("common_pid != {thread}")));
         let filter = CString::new(terms.join(" && "))?;
