@@ -126,6 +126,10 @@ impl Case<'_> {
             batching.saving_pct = self.saving_pct(at_once, bytes_each);
             batching.advice +=
                 &format!("; {at_once} at once would save {}.", self.saving_in_words(batching.saving_pct));
+            let has_a_reader = !is_read(self.call) && ["pipe", "unix", "tcp"].contains(&self.file.kind.as_str());
+            if has_a_reader && batching.saving_pct.is_some() {
+                batching.advice += " What the reader at the other end would save is not counted in that.";
+            }
         } else {
             batching.advice += ", several times in a row. The size of those calls could not be seen. If each moves less than \
                                 4 KiB, a buffer would save most of what they cost.";

@@ -154,6 +154,7 @@ fn calls_whose_size_no_sample_held_get_a_saving_only_if_proc_gives_the_size() {
     let writes = |writes| Some(Transfers { writes, bytes_written: 24.0 * writes, ..Transfers::default() });
     let alone = advice("writev", sizeless(), writes(1e6));
     assert!(alone.bytes_each == Some(24.0) && alone.saving_pct.is_some(), "{alone:?}");
+    assert!(alone.advice.contains("the reader at the other end"), "{}", alone.advice);
     for case in [advice("writev", sizeless(), writes(3e6)), advice("sendmsg", sizeless(), writes(1e6))] {
         assert_eq!((case.bytes_each, case.at_once, case.saving_pct), (None, None, None));
         assert!(case.advice.contains("could not be seen"), "{}", case.advice);
