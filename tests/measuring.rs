@@ -156,6 +156,9 @@ fn the_gate_fails_on_a_cost_and_never_passes_one_that_it_cannot_judge() {
     sandbox.spectax("compare sure.csv --unit s --fail-above 5%").exits(1).complains("slower by more than 5%");
     sandbox.spectax("compare sure.csv --unit s --fail-above 15%").exits(0);
     sandbox.spectax("compare unsure.csv --unit s --fail-above 5%").exits(3).complains("too uncertain");
+    sandbox.write("stall.csv", "old,new\n1.0,1.7\n1.1,1.8\n0.9,1.6\n1.0,1.7\n1.05,1.75\n94,1.7\n");
+    sandbox.spectax("compare stall.csv --unit ms --fail-above 10%").exits(3).complains("most extreme replicates");
+    sandbox.spectax("compare stall.csv --unit ms --fail-above 100%").exits(0);
     sandbox.spectax("compare small.csv --unit s --fail-above 1%").exits(1);
 }
 

@@ -43,15 +43,21 @@ pub struct Side {
     pub cost_pct: Option<f64>,
     pub cost_range_pct: Option<[f64; 2]>,
     pub floor: bool,
+    /// The CPU and the kernel that the bill is for.
+    pub cpu: Option<String>,
+    pub kernel: Option<String>,
+    /// The status lines that the machine's list lacks. What it pays for those flaws is not in its bill.
+    pub missing_lines: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
 pub struct ShareChange {
     pub mitigation: MitigationSet,
     pub title: String,
-    pub baseline_pct: f64,
-    pub candidate_pct: f64,
-    pub change_points: f64,
+    /// Absent for a side whose list of flaws has no line for this mitigation.
+    pub baseline_pct: Option<f64>,
+    pub candidate_pct: Option<f64>,
+    pub change_points: Option<f64>,
     /// The kernel's words for what the mitigation leaves open on each side, although it is paid for.
     pub baseline_incomplete: Option<String>,
     pub candidate_incomplete: Option<String>,
@@ -99,12 +105,15 @@ pub fn between(bills: &[(String, Bill)], against: &Against) -> Result<Difference
 
 fn difference(baseline: &(String, Bill), candidate: &(String, Bill)) -> Difference {
     let [before, after] = [baseline, candidate].map(|(_, bill)| &bill.estimate);
-    let side = |(name, Bill { estimate, .. }): &(String, Bill)| Side {
+    let side = |(name, Bill { estimate, host }): &(String, Bill)| Side {
         name: name.clone(),
         subject: estimate.subject.clone(),
         cost_pct: estimate.cost_pct,
         cost_range_pct: estimate.cost_range_pct,
         floor: estimate.counts.floor,
+        cpu: host.cpu.model.clone(),
+        kernel: host.kernel.clone(),
+        missing_lines: estimate.gaps.missing_lines.clone(),
     };
     let change_points = after.cost_pct.zip(before.cost_pct).map(|(after, before)| after - before);
     let ranges = before.cost_range_pct.zip(after.cost_range_pct);
@@ -125,11 +134,10 @@ fn share_changes(before: &Estimate, after: &Estimate) -> Vec<ShareChange> {
             continue;
         }
         let sides = [before, after].map(|side| side.shares.iter().find(|own| own.mitigation == share.mitigation));
-        // A mitigation that has no share does not run on that side.
-        let [baseline_pct, candidate_pct] = sides.map(|own| own.map_or(0.0, |own| own.cost_pct));
+        let [baseline_pct, candidate_pct] = [before, after].map(|side| cost_of(&share.mitigation, side));
         let [baseline_incomplete, candidate_incomplete] = sides.map(|own| own?.incomplete.clone());
         let (mitigation, title) = (share.mitigation.clone(), share.title.clone());
-        let change_points = candidate_pct - baseline_pct;
+        let change_points = candidate_pct.zip(baseline_pct).map(|(after, before)| after - before);
         changes.push(ShareChange {
             mitigation,
             title,
@@ -140,8 +148,18 @@ fn share_changes(before: &Estimate, after: &Estimate) -> Vec<ShareChange> {
             candidate_incomplete,
         });
     }
-    changes.sort_by(|a, b| b.change_points.abs().total_cmp(&a.change_points.abs()));
+    let size = |change: &ShareChange| change.change_points.map_or(f64::INFINITY, f64::abs);
+    changes.sort_by(|a, b| size(b).total_cmp(&size(a)));
     changes
+}
+
+/// A mitigation that has no share in a bill does not run there, unless the machine said nothing of its flaw.
+fn cost_of(mitigation: &MitigationSet, bill: &Estimate) -> Option<f64> {
+    if let Some(share) = bill.shares.iter().find(|share| share.mitigation == *mitigation) {
+        return Some(share.cost_pct);
+    }
+    let is_unknown = bill.gaps.missing_lines.iter().any(|line| mitigation.contains(line));
+    if is_unknown { None } else { Some(0.0) }
 }
 
 /// Watches may differ in length and in load, so their counts are compared for each second of CPU time.

@@ -185,6 +185,45 @@ fn todays_bill_charges_only_what_runs_and_names_a_remedy() {
 
 const SAFE_RET: (&str, &str) = ("spec_rstack_overflow", "Mitigation: Safe RET");
 
+/// A Zen 3 guest with these status lines, as a description gives it.
+fn described_zen3(lines: &[(&str, &str)]) -> Host {
+    let mut host = Host::with_lines(lines);
+    host.cpu.vendor = Some("AuthenticAMD".into());
+    host.cpu.model = Some("AMD EPYC".into());
+    (host.cpu.family, host.cpu.model_number, host.cpu.logical_cpus) = (Some(0x19), Some(1), Some(2));
+    host
+}
+
+#[test]
+fn a_description_of_the_same_hardware_gets_the_bill_that_was_timed_here() {
+    let described = described_zen3(&[("tsa", "Mitigation: Clear CPU buffers")]);
+    let host = Host { hostname: Some("web".into()), ..described.clone() };
+    let prices = TimedPrices { in_place: Mechanism::TIMED.map(|it| (it, 150.0)).to_vec(), system_call: Some(400.0) };
+    let (here, counts) = (Here { host: &host, prices: &prices }, second_of("getpid", "", 1e6, 0.0, 0.4));
+    let cost_on = |machine: &Host| estimate("work", &counts, &today::pricing_for(machine, here)).cost_pct.unwrap();
+    assert!((cost_on(&described) / cost_on(&host) - 1.0).abs() < 0.02, "{} {}", cost_on(&described), cost_on(&host));
+    let mut other = described.clone();
+    other.cpu.model_number = Some(0x11);
+    let source_on = |machine: &Host| estimate("work", &counts, &today::pricing_for(machine, here)).shares[0].price;
+    assert!(source_on(&described) == source_on(&host) && source_on(&other) != source_on(&host));
+}
+
+#[test]
+fn a_mitigation_whose_line_is_missing_has_an_unknown_cost_in_a_comparison() {
+    let (prices, counts) = (TimedPrices::default(), second_of("getpid", "", 1e6, 0.0, 0.4));
+    let bill = |lines: &[(&str, &str)]| {
+        let host = described_zen3(lines);
+        let estimate = estimate("work", &counts, &today::pricing(Here { host: &host, prices: &prices }));
+        (String::new(), Bill { estimate, host })
+    };
+    let cost_of_tsa = |line: (&str, &str)| {
+        let bills = [bill(&[("tsa", "Mitigation: Clear CPU buffers")]), bill(&[line])];
+        let differences = difference::between(&bills, &difference::Against::First).unwrap();
+        differences.bills[0].shares.iter().find(|share| share.mitigation.contains("tsa")).unwrap().candidate_pct
+    };
+    assert_eq!([("tsa", "Not affected"), ("mds", "Not affected")].map(cost_of_tsa), [Some(0.0), None]);
+}
+
 fn bill_on(lines: &[(&str, &str)], counts: &Counts) -> Estimate {
     let in_place = vec![(Mechanism::ReturnThunk, 7.0), (Mechanism::Verw, 100.0)];
     let prices = TimedPrices { in_place, system_call: Some(200.0) };

@@ -34,19 +34,30 @@ impl<'a> Here<'a> {
     pub(super) fn is(self, host: &Host) -> bool {
         host.hostname.is_some() && (&host.hostname, &host.cpu.model) == (&self.host.hostname, &self.host.cpu.model)
     }
+
+    /// Whether `host` has the same CPUs as this computer, under the same hypervisor. A description names no host, so this
+    /// is also how one of this very computer is known.
+    fn has_the_hardware_of(self, host: &Host) -> bool {
+        let hardware = |Host { cpu, virtualization, .. }: &Host| {
+            Some((cpu.model.clone()?, cpu.family?, cpu.model_number?, cpu.logical_cpus?, virtualization.clone()))
+        };
+        hardware(host).is_some() && hardware(host) == hardware(self.host)
+    }
 }
 
 /// The prices for work that was counted here and is billed on `host`. That may be this machine as it is, this machine
 /// after a change, or another one.
 pub fn pricing_for(host: &Host, here: Here) -> Pricing {
     let state = |host: &Host| (host.vulnerabilities.clone(), host.pti, host.kernel.clone());
-    if !here.is(host) {
-        pricing_elsewhere(host, here)
-    } else if state(host) == state(here.host) {
-        pricing(here)
-    } else {
-        pricing_after(host, here)
+    if here.is(host) {
+        return if state(host) == state(here.host) { pricing(here) } else { pricing_after(host, here) };
     }
+    // What was timed on the same hardware is far better than what can be looked up for it.
+    if here.has_the_hardware_of(host) {
+        let source = PriceSource::Machine { cpu: host.cpu.model.clone() };
+        return Pricing { source, ..pricing_after(host, here) };
+    }
+    pricing_elsewhere(host, here)
 }
 
 /// The prices of the mitigations that run here.

@@ -6,7 +6,7 @@ use super::answer::{Answer, json};
 use super::bars::{BarRow, Bars};
 use super::document::{Column, Document, Text, Tone};
 use super::number::{UNKNOWN, percent, percent_range, plain, roughly};
-use super::text::capitalised;
+use super::text::{capitalised, subject};
 use super::{doubt, incomplete};
 use crate::bill::difference::{Difference, Differences, Side};
 use crate::formats::csv_text::{self, Cell};
@@ -24,6 +24,9 @@ fn headline(difference: &Difference) -> String {
     };
     let caution = if before.floor || after.floor {
         " Not all of the work was counted, so the true difference may be any size."
+    } else if difference.shares.iter().any(|share| share.change_points.is_none()) {
+        " One machine's list of flaws lacks lines that the other pays for. Unless its kernel is older than those flaws, the \
+         true difference may be any size."
     } else if difference.ranges_overlap == Some(true) && (new - old).abs() >= 0.05 {
         " The two ranges overlap, so the counts are the firmer evidence."
     } else {
@@ -36,6 +39,16 @@ fn headline(difference: &Difference) -> String {
         roughly(new),
         roughly(old)
     )
+}
+
+/// Says what each bill is of, so that nobody takes a change of work or of CPU for a change of kernel.
+fn what_was_billed(Difference { baseline, candidate, .. }: &Difference) -> String {
+    let sentence = |side: &Side| {
+        let cpu = side.cpu.as_deref().unwrap_or("an unknown CPU");
+        let kernel = side.kernel.as_ref().map(|release| format!(" with kernel {release}")).unwrap_or_default();
+        format!("The bill of {} is for {} on {cpu}{kernel}.", side.name, subject(&side.subject))
+    };
+    format!("{} {}", sentence(baseline), sentence(candidate))
 }
 
 fn points(change: f64) -> String {
@@ -87,8 +100,9 @@ fn tables(difference: &Difference) -> Document {
         of_sides("Its range", |side| side.cost_range_pct.map(percent_range), None),
     ];
     let shares = difference.shares.iter().map(|share| {
-        let costs = [share.baseline_pct, share.candidate_pct].map(percent);
-        [capitalised(&share.title), costs[0].clone(), costs[1].clone(), points(share.change_points)]
+        let [before, after] =
+            [share.baseline_pct, share.candidate_pct].map(|cost| cost.map_or(UNKNOWN.to_owned(), percent));
+        [capitalised(&share.title), before, after, share.change_points.map(points).unwrap_or_default()]
     });
     let counts = difference.counts.iter().map(|count| {
         let [before, after] = [count.baseline, count.candidate].map(|count| match count.round() {
@@ -116,6 +130,7 @@ impl Answer for Differences {
         let mut document = doubt::document(&self.warnings);
         for difference in &self.bills {
             document.paragraph(Tone::Strong.of(headline(difference)));
+            document.paragraph(what_was_billed(difference));
             document.bars(chart(difference));
             document.append(tables(difference));
         }
@@ -141,7 +156,7 @@ impl Answer for Differences {
             };
             add("total", &candidate.subject, [baseline.cost_pct, candidate.cost_pct, *change_points, None], [None; 2]);
             for share in shares {
-                let numbers = [Some(share.baseline_pct), Some(share.candidate_pct), Some(share.change_points), None];
+                let numbers = [share.baseline_pct, share.candidate_pct, share.change_points, None];
                 let gaps = [share.baseline_incomplete.as_deref(), share.candidate_incomplete.as_deref()];
                 add("share", &share.mitigation.to_string(), numbers, gaps);
             }

@@ -99,6 +99,12 @@ fn objections(gate: &Gate, limit_pct: f64) -> Vec<String> {
             list(&gate.unjudged)
         ));
     }
+    if !gate.masked.is_empty() {
+        lines.push(format!(
+            "below {limit_pct}% only because of its most extreme replicates: {}; measure again",
+            list(&gate.masked)
+        ));
+    }
     if !gate.gaps.is_empty() {
         let gaps: Vec<String> = gate.gaps.iter().map(gap).collect();
         lines.push(format!(

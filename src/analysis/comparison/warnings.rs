@@ -106,7 +106,7 @@ fn taxes_user_code(condition: &ConditionData) -> bool {
 pub fn about_table(rows: &[Row]) -> Vec<Warning> {
     let about = |code: &str, applies: &dyn Fn(&Row) -> bool, message: &dyn Fn(String) -> String| {
         let names: IndexSet<&str> =
-            rows.iter().filter(|row| row.main && applies(row)).map(|row| row.benchmark.as_str()).collect();
+            rows.iter().filter(|row| row.is_result() && applies(row)).map(|row| row.benchmark.as_str()).collect();
         (!names.is_empty()).then(|| Warning::new(code, message(some_of(&Vec::from_iter(names)))))
     };
     let warnings = [
@@ -136,16 +136,20 @@ pub fn about_table(rows: &[Row]) -> Vec<Warning> {
 /// Whether trimming would move the cost by half its size.
 fn rests_on_outliers(row: &Row) -> bool {
     const LEAST_GAP_PCT: f64 = 2.0;
-    if row.outliers() == 0 {
-        return false;
-    }
-    let trimmed = trimmed_mean(&row.candidate.replicates).zip(trimmed_mean(&row.baseline.replicates));
-    let Some(((after, before), cost)) = trimmed.zip(row.cost_pct) else { return false };
-    let trimmed_cost = percent_of(if row.better == Better::Lower { after / before } else { before / after });
+    let Some((trimmed_cost, cost)) = row.cost_without_outliers().zip(row.cost_pct) else { return false };
     (trimmed_cost - cost).abs() > LEAST_GAP_PCT.max(cost.abs() / 2.0)
 }
 
 impl Row {
+    /// The cost in per cent without each side's most extreme replicates. Absent if there are no outliers.
+    pub(crate) fn cost_without_outliers(&self) -> Option<f64> {
+        if self.outliers() == 0 {
+            return None;
+        }
+        let (before, after) = (trimmed_mean(&self.baseline.replicates)?, trimmed_mean(&self.candidate.replicates)?);
+        Some(percent_of(if self.better == Better::Lower { after / before } else { before / after }))
+    }
+
     /// How many replicates, of both sides, lie far from the rest.
     pub(crate) fn outliers(&self) -> usize {
         [&self.baseline, &self.candidate].iter().flat_map(|side| &side.outlying).filter(|flagged| **flagged).count()

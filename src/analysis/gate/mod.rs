@@ -20,6 +20,8 @@ pub struct Gate<'a> {
     pub exceeded: Vec<&'a Row>,
     /// Results above the limit, but too uncertain to call, which must not pass in silence.
     pub unjudged: Vec<&'a Row>,
+    /// Results that are below the limit only because of outliers, such as one stall in the baseline.
+    pub masked: Vec<&'a Row>,
     /// A cost that was not measured may be of any size.
     pub gaps: Vec<Gap>,
     /// On either side: a server that answers errors quickly is not fast.
@@ -34,9 +36,10 @@ pub struct Gate<'a> {
 
 impl Gate<'_> {
     pub fn verdict(&self) -> GateVerdict {
+        let are_all_judged = self.unjudged.is_empty() && self.masked.is_empty();
         if !self.exceeded.is_empty() {
             GateVerdict::Failed
-        } else if self.unjudged.is_empty() && self.gaps.is_empty() && !self.has_failures && self.doubts.is_empty() {
+        } else if are_all_judged && self.gaps.is_empty() && !self.has_failures && self.doubts.is_empty() {
             GateVerdict::Passed
         } else {
             GateVerdict::CouldNotJudge
@@ -60,8 +63,10 @@ pub fn check<'a>(comparison: &'a Comparison, results: &'a Results, limit_pct: f6
             .iter()
             .filter(|row| row.is_result() && !row.is_control() && history.judges(&row.candidate.condition))
     };
-    let unsure =
-        judged().filter(|row| !is_above(row) && row.cost_ci_pct.is_none_or(|[_, high]| high > limit_pct)).count();
+    let may_be_above = |row: &&Row| !is_above(row) && row.cost_ci_pct.is_none_or(|[_, high]| high > limit_pct);
+    let unsure = judged().filter(may_be_above).count();
+    let is_masked = |row: &&Row| row.cost_without_outliers().is_some_and(|cost| cost > limit_pct);
+    let masked = judged().filter(may_be_above).filter(is_masked).collect();
     let doubts = if judged().any(|row| row.paired) { warning::doubts(&warnings) } else { Vec::new() };
     let (exceeded, unjudged) = judged().filter(is_above).partition(|row| row.verdict == Verdict::Slower);
     let has_empty_condition = if history.newest.is_empty() {
@@ -77,5 +82,5 @@ pub fn check<'a>(comparison: &'a Comparison, results: &'a Results, limit_pct: f6
         Gap::System(name) => runs.iter().any(|run| run.system == *name),
     };
     let gaps = comparison.gaps.iter().filter(is_current).chain(&history.behind).cloned().collect();
-    Gate { exceeded, unjudged, gaps, has_failures, doubts, unsure, newest: history.newest }
+    Gate { exceeded, unjudged, masked, gaps, has_failures, doubts, unsure, newest: history.newest }
 }

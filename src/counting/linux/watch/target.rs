@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use procfs::process::Status;
 
 use super::hierarchies::Hierarchies;
@@ -32,7 +32,14 @@ impl Target {
             ProcessSet::Cgroup(path) => {
                 let hierarchies = Hierarchies::mounted();
                 let folder = lookup::cgroup(path, &hierarchies)?;
-                ensure!(!cgroups::members(&folder).is_empty(), "the cgroup {} has no processes", folder.display());
+                if cgroups::members(&folder).is_empty() {
+                    let events = std::fs::read_to_string(folder.join("cgroup.events")).unwrap_or_default();
+                    ensure!(events.contains("populated 1"), "the cgroup {} has no processes", folder.display());
+                    bail!(
+                        "the processes of the cgroup {} are hidden in another PID namespace: run spectax on the host",
+                        folder.display()
+                    );
+                }
                 Ok(Self::Cgroup { owner: Owner { cgroup: hierarchies.path_of(&folder), ..owner }, folder })
             }
         }
