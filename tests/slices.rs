@@ -168,6 +168,16 @@ fn a_cpu_quota_sizes_the_job_and_its_throttled_time_is_charged_to_no_side() {
 }
 
 #[test]
+#[ignore = "needs root to make a cgroup; scripts/test runs it"]
+fn throttling_that_a_sleep_outlasts_does_not_make_the_busier_side_faster() {
+    let sandbox = with_job("sleep 1 & timeout $BUSY sh -c 'while :; do :; done'; wait");
+    let line = "ab env.BUSY=0.01 env.BUSY=0.6 --replicates 3 --format json -- sh job.sh";
+    let outcome = CpuLimit::of(0.3).spectax(&sandbox, line).exits(0);
+    let row = outcome.json()["rows"][0].take();
+    assert!(outcome.warning("throttled-while-waiting").is_some() && row["verdict"] != "faster", "{row}");
+}
+
+#[test]
 fn a_time_out_counts_running_time_only() {
     let sandbox = with_job("spin");
     let alone = Instant::now();

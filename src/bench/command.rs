@@ -11,7 +11,7 @@ use super::leftovers::Leftovers;
 use super::observer::{Behaviour, Observer};
 use super::{Bench, BenchContext, Reading, Span, Warmup, named_files, pipeline};
 use crate::host;
-use crate::model::benchmark::{Benchmark, PEAK_MEMORY, UserCommand};
+use crate::model::benchmark::{Benchmark, PEAK_MEMORY, UserCommand, WALL_TIME};
 use crate::model::results::{Better, Facts, Metric};
 use crate::model::warning::{INPUT_DROPPED, PROGRAM_MISSING, Warning};
 use crate::sys::inherited::{self, Descriptor, Unread};
@@ -175,7 +175,7 @@ impl Bench for CommandBench {
         let lower = |name, unit| Metric::new(name, unit, Better::Lower);
         let mut warmup = Warmup {
             metrics: vec![
-                lower("wall time", "s"),
+                lower(WALL_TIME, "s"),
                 lower("user time", "s"),
                 lower("system time", "s"),
                 lower("context switches", "count"),

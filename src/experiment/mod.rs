@@ -24,6 +24,7 @@ mod results;
 mod slicing;
 mod state;
 pub mod store;
+mod throttling;
 mod turn;
 
 #[cfg(test)]

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use super::journal::{Event, JournalEntry, SampleRecord};
 use super::plan::Plan;
+use super::planner::BASELINE;
 use super::slicing::Turns;
 use super::state::{BenchmarkState, ExperimentState};
+use super::throttling::{self, Times};
 use crate::model::attachment::{self, Attachment};
-use crate::model::benchmark::{Benchmark, PEAK_MEMORY, Pin};
+use crate::model::benchmark::{Benchmark, PEAK_MEMORY, Pin, WALL_TIME};
 use crate::model::rate::{self, FixedRate};
 use crate::model::results::{
     ConditionRecord, ExperimentRecord, Failure, QuotaRecord, Results, Run, Sample, Series, Stop,
@@ -24,6 +26,7 @@ pub fn derive(plan: &Plan, entries: &[JournalEntry], stop: Stop) -> Results {
     builder.note_turns();
     builder.note_rates();
     builder.add_leeway();
+    builder.allow_for_throttled_waits();
     let ResultsBuilder { mut run, series, boots, throttled_seconds, .. } = builder;
     run.series = series.into_values().collect();
     run.attachments = attachment::merged(run.attachments);
@@ -66,6 +69,8 @@ struct ResultsBuilder<'a> {
     series: BTreeMap<(usize, usize, usize), Series>,
     boots: u32,
     throttled_seconds: f64,
+    /// By benchmark and condition, for the benchmarks whose main metric is their wall time.
+    times: BTreeMap<(usize, usize), Times>,
     /// Each condition's latest boot.
     boot_of: Vec<Option<u32>>,
 }
@@ -95,6 +100,7 @@ impl<'a> ResultsBuilder<'a> {
             run,
             series: BTreeMap::new(),
             throttled_seconds: 0.0,
+            times: BTreeMap::new(),
             boots: plan.surveys.max(surveyed.into()),
             boot_of: vec![None; plan.conditions.len()],
         }
@@ -151,6 +157,11 @@ impl<'a> ResultsBuilder<'a> {
                     leeway: 0.0,
                 }
             });
+            if place == 0 && metric.name == WALL_TIME {
+                let times = self.times.entry((benchmark, *condition)).or_default();
+                times.counted += value;
+                times.throttled += reading.throttled;
+            }
             let at = Some((at * 1e6).round() / 1e6);
             series.samples.push(Sample {
                 value,
@@ -179,6 +190,7 @@ impl<'a> ResultsBuilder<'a> {
             return;
         }
         self.series.retain(|(own, ..), _| *own != benchmark);
+        self.times.retain(|(own, _), _| *own != benchmark);
         for (block, readings) in (0..).zip(&state.whole_turns) {
             readings.iter().for_each(|sample| self.take(benchmark, block, sample));
         }
@@ -190,6 +202,24 @@ impl<'a> ResultsBuilder<'a> {
                 && series.metric.name != PEAK_MEMORY
             {
                 series.leeway = audit.leeway(*condition);
+            }
+        }
+    }
+
+    fn allow_for_throttled_waits(&mut self) {
+        const WORTH_A_WARNING: f64 = 0.01;
+        for (&(benchmark, condition), candidate) in &self.times {
+            let sides = &self.state.benchmarks[benchmark].sides;
+            let mut behaviours = sides.iter().filter_map(|side| side.warmed.as_ref()?.behaviour.as_ref());
+            if condition == BASELINE || !behaviours.any(throttling::may_hide_a_wait) {
+                continue;
+            }
+            let Some(baseline) = self.times.get(&(benchmark, BASELINE)) else { continue };
+            let Some(series) = self.series.get_mut(&(benchmark, 0, condition)) else { continue };
+            let leeway = throttling::leeway(*baseline, *candidate);
+            series.leeway += leeway;
+            if leeway > WORTH_A_WARNING {
+                self.run.warnings.push(throttling::warning(self.plan.benchmarks[benchmark].title()));
             }
         }
     }

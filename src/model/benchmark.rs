@@ -12,6 +12,7 @@ use super::workload::WorkloadCase;
 
 pub const COMMAND: &str = "command";
 pub const PEAK_MEMORY: &str = "peak memory";
+pub const WALL_TIME: &str = "wall time";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]

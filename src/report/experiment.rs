@@ -105,7 +105,7 @@ pub fn ending(run: &Run) -> Option<String> {
             if shortest == longest { format!("{longest:.0}") } else { format!("{shortest:.0} to {longest:.0}") };
         ending += &format!(
             " Sides took turns in slices of {length} ms, audited against harsher slices and whole turns. For absolute \
-             figures and latencies, use --slice off."
+             figures and latencies, or for a job that acts on how much time has passed, use --slice off."
         );
     }
     if let Some(QuotaRecord { cpus, throttled_seconds }) = record.cpu_quota {

@@ -5,6 +5,7 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use super::shell::Completed;
 use crate::formats::import::{self, LoadReport, apachebench, oha, pgbench, redis_benchmark, sysbench, wrk};
 use crate::formats::workload::pattern;
+use crate::model::benchmark::WALL_TIME;
 use crate::model::results::{Better, Metric};
 use crate::model::workload::{Measure, Reader};
 use crate::sys::child;
@@ -49,7 +50,7 @@ fn figures(measure: &Measure, has_rate: bool, Completed { finished, output }: &C
     let mut figures = match measure.reader {
         None => Figures { values: Vec::new(), work: 1.0, timing: Timing::SelfTimed },
         Some(Reader::WallTime) => Figures {
-            values: vec![(Metric::new("wall time", "s", Better::Lower), Some(finished.wall.as_secs_f64()))],
+            values: vec![(Metric::new(WALL_TIME, "s", Better::Lower), Some(finished.wall.as_secs_f64()))],
             work: 1.0,
             timing: Timing::WallTime,
         },
