@@ -30,9 +30,8 @@ pub(super) fn of(estimate: &Estimate, recording: &Recording) -> Option<EqualDela
     if cost_pct < LEAST_PCT || counts.floor || recording.scope != Scope::Subject {
         return None;
     }
-    // This is the time of which the bill is a share. Time spent in the queue for a CPU grows with the delay, so it is left out.
-    let queued: f64 = recording.work.iter().map(|work| work.counts.most_queued_seconds).sum();
-    let elapsed = if counts.per == Stretch::Run { counts.seconds - queued } else { 0.0 };
+    // This is the time of which the bill is a share. Any shorter time would give a delay that is less than the bill.
+    let elapsed = if counts.per == Stretch::Run { counts.seconds } else { 0.0 };
     let seconds = counts.cpu_seconds.max(elapsed);
     let nanoseconds = (1e9 * seconds * cost_pct / 100.0 / counts.syscalls as f64).round();
     if !(1.0..=LONGEST_NS).contains(&nanoseconds) {

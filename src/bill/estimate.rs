@@ -75,6 +75,7 @@ pub(super) fn estimate(subject: &str, counts: &Counts, pricing: &Pricing) -> Est
         Some(time) => sampled.times(time.total().map(f64::recip)) * 100.0,
         None => cost_of(sampled, counts, &kernel_time, pricing),
     };
+    let as_timed = (is_priced && counts.most_queued_seconds > 0.0).then(|| cost_for(counts));
     let cost = is_priced.then(|| with_or_without_queueing(counts, cost_for));
 
     // Each part gets its share of the whole, so that the parts add up.
@@ -118,6 +119,7 @@ pub(super) fn estimate(subject: &str, counts: &Counts, pricing: &Pricing) -> Est
         counts: summary(counts, &branches, &kernel_time),
         cost_pct: cost.map(|cost| cost.best),
         cost_range_pct: cost.map(range),
+        as_timed_range_pct: as_timed.map(range),
         shares,
         tips: if is_worth_cutting { tips::tips(&items, &calls, counts) } else { Vec::new() },
         items,
@@ -251,6 +253,7 @@ fn summary(counts: &Counts, branches: &Branches, kernel_time: &KernelTime) -> Co
         per: counts.stretch,
         seconds: usage.elapsed_seconds,
         cpu_seconds: usage.cpu_seconds(),
+        cpus: counts.cpus,
         kernel_share_pct: (usage.cpu_seconds() > 0.0).then(|| 100.0 * usage.system_seconds / usage.cpu_seconds()),
         working_set_bytes: whole(usage.resident_bytes),
         kernel_returns_range: Some(

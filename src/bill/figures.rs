@@ -24,6 +24,9 @@ pub struct Estimate {
     pub cost_pct: Option<f64>,
     #[serde(deserialize_with = "optional_range")]
     pub cost_range_pct: Option<[f64; 2]>,
+    /// On a busy machine, the range for the run as it was timed. The range above then holds the cost on a quiet one too.
+    #[serde(default, deserialize_with = "optional_range", skip_serializing_if = "Option::is_none")]
+    pub as_timed_range_pct: Option<[f64; 2]>,
     /// Dearest first. They sum to the cost.
     pub shares: Vec<Share>,
     pub items: Vec<Item>,
@@ -69,6 +72,8 @@ pub struct CountSummary {
     pub per: Stretch,
     pub seconds: f64,
     pub cpu_seconds: f64,
+    /// How many CPUs it was allowed to use, where that is known.
+    pub cpus: Option<usize>,
     pub kernel_share_pct: Option<f64>,
     pub working_set_bytes: u64,
     #[serde(default, deserialize_with = "optional_range")]
@@ -150,6 +155,9 @@ pub enum Effect {
     Speed,
     /// A run that waits for much of its time uses more or less CPU time, and may end when it did before.
     CpuTimeOfARun,
+    /// A run whose threads work side by side, with CPUs to spare, uses more or less CPU time. Its length changes only if
+    /// the thread that pays is one that the others wait for, which the counts do not show.
+    CpuTimeInParallel,
     /// A service does as much work as it is given, with more or less CPU time.
     CpuTime,
 }
@@ -160,8 +168,18 @@ impl CountSummary {
         match self.per {
             Stretch::Watch => Effect::CpuTime,
             Stretch::Run if self.waiting_share() > MOST_WAITING => Effect::CpuTimeOfARun,
+            Stretch::Run if self.is_parallel_with_cpus_to_spare() => Effect::CpuTimeInParallel,
             Stretch::Run => Effect::Speed,
         }
+    }
+
+    fn is_parallel_with_cpus_to_spare(&self) -> bool {
+        // One thread can seem to use a little more than one CPU, since the two times come from different clocks.
+        const MOST_CPUS_OF_ONE_THREAD: f64 = 1.05;
+        const FULL_SHARE: f64 = 0.9;
+        let busy_cpus = self.cpu_seconds / self.seconds;
+        let fills_its_cpus = self.cpus.is_some_and(|cpus| busy_cpus >= FULL_SHARE * cpus as f64);
+        busy_cpus > MOST_CPUS_OF_ONE_THREAD && !fills_its_cpus
     }
 
     /// The least share of its time for which the work used no CPU.

@@ -114,13 +114,13 @@ fn for_io_uring(items: &[Item], calls: &[CallCost], counts: &Counts) -> Option<S
     let entries_pct = 100.0 * of_entries / of_ring;
     let remedy = if entries_pct >= WORTH_LARGER_BATCHES_PCT {
         format!(
-            "The calls themselves are {entries_pct:.0}% of what the ring pays, which is the most that submitting and \
-             collecting more at once can save."
+            "Submitting and collecting more at once can save up to {entries_pct:.0}% of what the ring pays for mitigations. \
+             The calls' own time is saved on top of that."
         )
     } else {
         format!(
-            "Larger batches would save little, since {:.0}% of what the ring pays is for the kernel's work on {what}. Only \
-             fewer and larger operations would cut that.",
+            "Larger batches would save little of what the ring pays for mitigations, since {:.0}% of that is for the \
+             kernel's work on {what}. Only fewer and larger operations would cut that.",
             100.0 - entries_pct
         )
     };
@@ -141,7 +141,10 @@ fn cost_of(items: &[Item], what: &str) -> f64 {
 fn batching(call: &str, entry_pct: f64) -> Option<String> {
     let (_, means) = BATCHES.iter().find(|(names, _)| names.split(' ').any(|name| name == call))?;
     (entry_pct >= WORTH_BATCHING_PCT).then(|| {
-        format!(" Batching with {means} saves only the entries to the kernel: at most {entry_pct:.0}% of what these calls pay.")
+        format!(
+            " Batching with {means} saves only the entries to the kernel: at most {entry_pct:.0}% of what these calls pay \
+             for mitigations."
+        )
     })
 }
 
@@ -183,7 +186,8 @@ fn for_transfers(call: &str, counts: &Counts) -> Option<String> {
     } else if RECEIVES.contains(&call) {
         "each gets only what has come, so fewer calls need a larger buffer here, or a sender that sends more at once"
     } else if call.starts_with('p') || calls.named(&["lseek"]) > half {
-        "each goes to a place of its own in a file. Join those that are neighbours, and cache what is used again"
+        "each names its place in a file. Join those that are neighbours, cache what is read again, and write less often \
+         what is overwritten"
     } else if average >= SMALL_TRANSFER_BYTES {
         "each moves a page or more already, so most of the cost goes with the bytes: move fewer of them"
     } else if calls.named(&["close"]) > half {
@@ -219,6 +223,20 @@ mod tests {
             Transfers { reads: 1e3, writes: 1e3, bytes_read: 1e3 * bytes_each, bytes_written: 1e3 * bytes_each };
         let usage = Usage { transfers: Some(transfers), ..Usage::default() };
         for_transfers(names[0], &Counts { calls, usage, ..Counts::default() }).unwrap()
+    }
+
+    #[test]
+    fn what_larger_batches_save_a_ring_is_a_share_of_its_mitigations_and_no_limit_on_time() {
+        let item =
+            |what: &str, cost| Item { what: what.into(), count: None, cost_pct: Some(cost), cost_range_pct: None };
+        let enter = CallCost { name: "io_uring_enter".into(), count: 1000, share_pct: 100.0, entry_pct: None };
+        let calls = Calls { total: 1e3, by_name: [(enter.name.clone(), 1e3)].into(), ..Calls::default() };
+        let items = [item(SYSTEM_CALLS, 4.0), item(RING_OPERATIONS, 6.0)];
+        let tip = for_io_uring(&items, &[enter], &Counts { calls, ..Counts::default() }).unwrap();
+        assert!(
+            tip.contains("40% of what the ring pays for mitigations. The calls' own time is saved on top"),
+            "{tip}"
+        );
     }
 
     #[test]

@@ -21,6 +21,9 @@ pub struct Counts {
     /// On a busy machine, the most of its elapsed time that can have gone on waiting for a CPU.
     #[serde(default)]
     pub most_queued_seconds: f64,
+    /// How many CPUs it was allowed to use. This is known only for work that spectax started.
+    #[serde(default)]
+    pub cpus: Option<usize>,
     /// The number of samples from which the CPU time was split into user and kernel time.
     pub kernel_time_samples: f64,
     /// Present where the counts are scaled up from windows.

@@ -125,12 +125,11 @@ fn cost_and_blame(estimate: &Estimate) -> String {
     if low.abs().max(high.abs()) < 0.1 {
         return format!("{} (modelled).", says("less than 0.1%".to_owned()));
     }
+    // The claim is about the run that was timed. The cost on a quiet machine is a share of a shorter run, so it is said apart.
+    let [low, high] = estimate.as_timed_range_pct.unwrap_or([low, high]);
     let [low, high] = if cost < 0.0 { [-high, -low] } else { [low, high] };
     let mut rest = blame(estimate).map(|blame| format!(" {blame}")).unwrap_or_default();
-    if estimate.counts.effect() == Effect::CpuTimeOfARun {
-        let waiting = roughly(100.0 * estimate.counts.waiting_share());
-        rest += &format!(" It was off the CPU for {waiting} of a run, so the run's length may change by less.");
-    }
+    rest += &doubt_about_length(estimate);
     let (least, likely) = (roughly(low), roughly(cost.abs()));
     if estimate.counts.floor {
         let guess = if least == likely { String::new() } else { format!(", and perhaps {likely}") };
@@ -140,6 +139,28 @@ fn cost_and_blame(estimate: &Estimate) -> String {
         );
     }
     format!("{} ({least} to {}, modelled).{rest}", says(format!("about {likely}")), roughly(high))
+}
+
+/// Why the length of a run may not follow its CPU time, in sentences that each come after a space.
+fn doubt_about_length(estimate: &Estimate) -> String {
+    let counts = &estimate.counts;
+    match counts.effect() {
+        Effect::Speed | Effect::CpuTime => String::new(),
+        Effect::CpuTimeInParallel => {
+            " Its threads or processes ran side by side, and the one that pays may not be the last to finish, so the run's \
+             length may change by more, by less or not at all."
+                .to_owned()
+        }
+        Effect::CpuTimeOfARun => {
+            let waiting = roughly(100.0 * counts.waiting_share());
+            let mut text = format!(" It was off the CPU for {waiting} of a run, so the run's length may change by less.");
+            if estimate.as_timed_range_pct.is_some() {
+                text += " If it was only waiting for a CPU on this busy machine, its share is larger on a quiet one. The \
+                         other ranges allow for that.";
+            }
+            text
+        }
+    }
 }
 
 /// Such as `Mitigations make it about 5% slower`. Only work that is bound by its CPU is called slower or faster.
@@ -154,8 +175,8 @@ fn claim(estimate: &Estimate, subject: &str, size: &str, is_gain: bool) -> Strin
     let (verb, amount) = match (estimate.counts.effect(), is_gain) {
         (Effect::Speed, false) => ("make", format!("{size} slower")),
         (Effect::Speed, true) => ("make", format!("{size} faster")),
-        (Effect::CpuTime, false) => ("make", format!("{size} dearer in CPU time")),
-        (Effect::CpuTime, true) => ("make", format!("{size} cheaper in CPU time")),
+        (Effect::CpuTime | Effect::CpuTimeInParallel, false) => ("make", format!("{size} dearer in CPU time")),
+        (Effect::CpuTime | Effect::CpuTimeInParallel, true) => ("make", format!("{size} cheaper in CPU time")),
         (Effect::CpuTimeOfARun, _) => {
             (if is_gain { "save" } else { "cost" }, format!("CPU time worth {size} of a run"))
         }

@@ -50,5 +50,7 @@ fn only_work_that_is_bound_by_its_cpu_is_said_to_be_slower() {
     assert!(show("run", 0.95).contains("% slower"));
     let waiting = show("run", 0.3);
     assert!(!waiting.contains("slower") && waiting.contains("CPU time worth") && waiting.contains("70%"), "{waiting}");
+    let parallel = show("run", 1.2);
+    assert!(parallel.contains("dearer in CPU time") && parallel.contains("side by side"), "{parallel}");
     assert!(show("watch", 0.95).contains("dearer in CPU time"));
 }

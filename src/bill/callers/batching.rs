@@ -8,9 +8,10 @@ use indexmap::IndexMap;
 use super::figures::{Batching, Obstacle};
 use super::payments::{Payment, Payments};
 use super::{call_name, payer};
+use crate::bill::Effect;
 use crate::bill::tips::SMALL_TRANSFER_BYTES;
 use crate::model::callers::{Callers, Entry, Nameless, OpenFile};
-use crate::model::counts::{COPIES, Counts, READS, RECEIVES, Stretch, WRITES};
+use crate::model::counts::{COPIES, READS, RECEIVES, WRITES};
 
 const AT_ONCE: f64 = 32.0;
 const LARGEST_BUFFER_BYTES: f64 = 65_536.0;
@@ -24,7 +25,7 @@ const MOST_CASES: usize = 4;
 const WITH_A_LIST: [&str; 4] = ["readv", "writev", "recvmsg", "sendmsg"];
 
 /// The advice for each function that pays much by reading or writing. The cases that a buffer would help come first.
-pub fn of(sampled: &Callers, payments: &Payments) -> Vec<Batching> {
+pub fn of(sampled: &Callers, payments: &Payments, effect: Effect) -> Vec<Batching> {
     let mut groups = IndexMap::<_, Vec<&Payment>>::new();
     for payment in &payments.of_sites {
         let Some(file) = &payment.site.file else { continue };
@@ -41,7 +42,7 @@ pub fn of(sampled: &Callers, payments: &Payments) -> Vec<Batching> {
     let mut cases = Vec::new();
     for ((who, call, file), group) in groups {
         if group.iter().map(|payment| payment.share_pct).sum::<f64>() >= LEAST_SHARE_PCT {
-            cases.push(Case { sampled, payments, who, call, file, group }.judge());
+            cases.push(Case { sampled, payments, effect, who, call, file, group }.judge());
         }
     }
     cases.sort_by(|a, b| b.at_once.is_some().cmp(&a.at_once.is_some()).then(b.share_pct.total_cmp(&a.share_pct)));
@@ -82,6 +83,7 @@ impl<'a> Who<'a> {
 struct Case<'a> {
     sampled: &'a Callers,
     payments: &'a Payments<'a>,
+    effect: Effect,
     who: Who<'a>,
     call: &'a str,
     file: OpenFile,
@@ -160,13 +162,32 @@ impl Case<'_> {
         }
     }
 
+    /// Only a run that is bound by its CPU is sure to get shorter. Any other work is left with CPU time to spare.
     fn saving_in_words(&self, saving_pct: Option<f64>) -> String {
-        let time = if self.payments.till.counts.stretch == Stretch::Run { "the run's time" } else { "the CPU time" };
-        match saving_pct {
-            None => "most of what these calls cost".to_owned(),
-            Some(..1.0) => format!("less than 1% of {time}"),
-            Some(saving) => format!("about {saving:.0}% of {time}"),
+        let Some(saving) = saving_pct else { return "most of what these calls cost".to_owned() };
+        let about = |pct: f64| if pct < 1.0 { "less than 1%".to_owned() } else { format!("about {pct:.0}%") };
+        match self.effect {
+            Effect::Speed => format!("{} of the run's time", about(saving)),
+            Effect::CpuTime => format!("{} of the CPU time", about(saving)),
+            Effect::CpuTimeInParallel => format!(
+                "{} of the CPU time. The run gets shorter only if it waits for the thread that makes these calls",
+                about(saving)
+            ),
+            Effect::CpuTimeOfARun => format!(
+                "{} of the CPU time, which is worth {} of a run. The run also waits, so it may not get shorter",
+                about(saving / self.busy_share()),
+                about(saving)
+            ),
         }
+    }
+
+    /// The part of the work's time in which it uses a CPU. A service's waiting is not its time.
+    fn busy_share(&self) -> f64 {
+        if self.effect == Effect::CpuTime {
+            return 1.0;
+        }
+        let usage = &self.payments.till.counts.usage;
+        usage.cpu_seconds() / usage.elapsed_seconds.max(usage.cpu_seconds())
     }
 
     fn is_of_datagrams(&self) -> bool {
@@ -227,7 +248,7 @@ impl Case<'_> {
         if expected > 0.01 && seen < expected / 5.0 {
             return None;
         }
-        Some(100.0 * saved.clamp(0.0, 1.0) * busy_share(&till.counts)).filter(|saving| saving.is_finite())
+        Some(100.0 * saved.clamp(0.0, 1.0) * self.busy_share()).filter(|saving| saving.is_finite())
     }
 
     /// The first half of the advice, such as `` `log_line` writes 24 bytes at a time to app.log ``.
@@ -271,9 +292,14 @@ impl Case<'_> {
                 ", and waits for the disk each time. Only fewer syncs would help: commit several records with one, if they \
                  may wait for each other."
             }
-            Obstacle::Scattered => {
-                ", at places that do not follow one another, so neighbouring calls cannot be joined. Cache what is used \
+            Obstacle::Scattered if is_read(self.call) => {
+                ", and seldom goes on where the last call ended, so a buffer cannot join the calls. Cache what is read \
                  again, or submit several at once with io_uring."
+            }
+            Obstacle::Scattered => {
+                ", and seldom goes on where the last call ended, so a buffer cannot join the calls. If it overwrites the \
+                 same place, keep the latest value in memory and write it less often. If the places differ, submit \
+                 several at once with io_uring."
             }
             Obstacle::Direct => {
                 ", past the page cache. Larger requests would need fewer calls and fewer trips to the disk."
@@ -312,13 +338,4 @@ impl Case<'_> {
             }
         }
     }
-}
-
-/// The part of the work's time in which it uses a CPU. A service's waiting is not its time, and neither is waiting for a CPU.
-fn busy_share(counts: &Counts) -> f64 {
-    if counts.stretch == Stretch::Watch || counts.is_server {
-        return 1.0;
-    }
-    let cpu_seconds = counts.usage.cpu_seconds();
-    cpu_seconds / (counts.usage.elapsed_seconds - counts.most_queued_seconds).max(cpu_seconds)
 }

@@ -77,7 +77,8 @@ pub struct Batching {
     pub obstacle: Option<Obstacle>,
     pub at_once: Option<u32>,
     /// The part of the work's time that would go, on the machine where it was recorded. It holds all the time of the
-    /// calls that go, and not only their mitigations'.
+    /// calls that go, and not only their mitigations'. It is CPU time, so only work that is bound by its CPU is sure to
+    /// end that much sooner.
     pub saving_pct: Option<f64>,
     pub advice: String,
 }

@@ -41,7 +41,9 @@ pub fn add(estimate: &mut Estimate, sampled: &Callers, counts: &Counts, pricing:
         add_remainder(&mut unattributed, reason.remainder(*share_pct));
     }
     unattributed.sort_by(|a, b| b.share_pct.total_cmp(&a.share_pct));
-    let batching = batching::of(sampled, &payments);
+    // The time in which a server waits is its load generator's, so its saving is one of CPU time at any prices.
+    let effect = if counts.is_server { super::Effect::CpuTime } else { estimate.counts.effect() };
+    let batching = batching::of(sampled, &payments, effect);
     // Advice about one function replaces the general tip about the same call.
     estimate.tips.retain(|tip| !batching.iter().any(|case| tips::is_led_by(tip, &case.call)));
     estimate.tips.iter_mut().for_each(|tip| *tip = tip.replace(tips::ASK_FOR_CALLERS, ""));

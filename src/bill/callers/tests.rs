@@ -182,3 +182,46 @@ fn calls_that_the_clock_never_met_get_no_figure_for_their_saving() {
     let case = bill(CLEARING, vec![site(SAVE, "file", 4000)], 0.0).by_caller.unwrap().batching.remove(0);
     assert_eq!((case.at_once, case.saving_pct), (Some(32), None));
 }
+
+/// The bill of the usual second of CPU time, in a run of this length on so many CPUs.
+fn bill_of_run(elapsed_seconds: f64, most_queued_seconds: f64, cpus: Option<usize>) -> Estimate {
+    let mut recording = recording(CLEARING, vec![site(LOG_LINE, "file", 4000)], 0.0);
+    let counts = &mut recording.work[0].counts;
+    (counts.usage.elapsed_seconds, counts.most_queued_seconds, counts.cpus) =
+        (elapsed_seconds, most_queued_seconds, cpus);
+    of_recording(&recording, &Tariff::Today).unwrap().estimate
+}
+
+#[test]
+fn a_run_that_waits_saves_cpu_time_however_busy_the_machine_is() {
+    for most_queued_seconds in [0.0, 1.0] {
+        let case = bill_of_run(2.0, most_queued_seconds, Some(2)).by_caller.unwrap().batching.remove(0);
+        assert!(case.advice.contains("39% of the CPU time, which is worth about 19% of a run"), "{}", case.advice);
+        assert_eq!(case.saving_pct.map(f64::round), Some(19.0));
+    }
+}
+
+#[test]
+fn a_busy_machine_changes_neither_the_equal_delay_nor_the_range_of_the_run_as_timed() {
+    let [quiet, busy] = [0.0, 0.5].map(|most_queued_seconds| bill_of_run(1.5, most_queued_seconds, Some(2)));
+    assert!(quiet.equal_delay.is_some() && quiet.as_timed_range_pct.is_none());
+    assert_eq!((busy.equal_delay, busy.as_timed_range_pct), (quiet.equal_delay, quiet.cost_range_pct));
+}
+
+#[test]
+fn threads_that_run_side_by_side_save_run_time_only_if_they_fill_their_cpus() {
+    let tip = |elapsed_seconds, cpus| bill_of_run(elapsed_seconds, 0.0, cpus).tips.remove(0);
+    for tip in [tip(0.9, Some(2)), tip(0.5, Some(8)), tip(0.5, None)] {
+        assert!(tip.contains("39% of the CPU time. The run gets shorter only if"), "{tip}");
+    }
+    for tip in [tip(0.52, Some(2)), tip(0.99, Some(8))] {
+        assert!(tip.ends_with("39% of the run's time."), "{tip}");
+    }
+}
+
+#[test]
+fn writes_that_do_not_go_on_from_the_last_may_be_to_one_place() {
+    let jumping = || Site { breaks: Breaks { jumps: 4000.0, ..Breaks::default() }, ..site(LOG_LINE, "file", 4000) };
+    assert!(advice("pwrite64", jumping(), None).advice.contains("write it less often"));
+    assert!(advice("pread64", jumping(), None).advice.contains("Cache what is read again"));
+}

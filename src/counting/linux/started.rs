@@ -97,6 +97,7 @@ pub fn count(request: &CountRequest) -> Result<Counted> {
         packets_beside: (timed.packets - hidden.as_ref().map_or(0.0, |hidden| hidden.packets)).max(0.0),
         hidden,
         most_queued_seconds: most_queued_seconds.unwrap_or_default(),
+        cpus: Some(context.cpus.len()),
         kernel_time_samples: timed.runs * timed.usage.cpu_seconds() * ticks_per_second,
         ticks_per_second,
         warnings,

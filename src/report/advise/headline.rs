@@ -108,7 +108,9 @@ fn effect(advice: &Advice) -> String {
         (Some(metric), _, true) => format!("raises the {metric} of {work}, for a gain of about {size}"),
         (_, Effect::Speed, false) => format!("makes {work} about {size} faster"),
         (_, Effect::Speed, true) => format!("gains nothing: it changes the speed of {work} by about {size}"),
-        (_, Effect::CpuTime, false) => format!("frees CPU time, enough for {work} to do about {size} more work"),
+        (_, Effect::CpuTime | Effect::CpuTimeInParallel, false) => {
+            format!("frees CPU time, enough for {work} to do about {size} more work")
+        }
         (_, Effect::CpuTimeOfARun, false) => format!("frees CPU time worth about {size} of a run of {work}"),
         (_, _, true) => format!("gains nothing: it takes more CPU time from {work}, for a gain of about {size}"),
     };
