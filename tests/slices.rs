@@ -114,7 +114,7 @@ fn slices_that_fail_their_audit_give_way_to_whole_turns_and_say_why() {
     let answer = outcome.json();
     assert!(!is_sliced(&outcome) && outcome.warning("whole-turns").is_some(), "{answer}");
     assert!(mean(&answer, 0, "baseline") >= 0.15 && mean(&answer, 0, "candidate") >= 0.3, "{answer}");
-    assert!(answer["rows"][0]["candidate"]["n"].as_u64() >= Some(4), "{answer}");
+    assert_eq!(answer["rows"][0]["candidate"]["n"], 4, "{answer}");
     let saved: Value = serde_json::from_str(&sandbox.read("out.json")).unwrap();
     assert_eq!(saved["runs"][0]["experiment"]["audits"]["command"][0]["manner"], "sliced");
 }

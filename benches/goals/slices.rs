@@ -31,7 +31,11 @@ pub fn precision() {
     for (name, subject, seconds, goal) in subjects.into_iter().filter(|(name, ..)| is_wanted(name)) {
         let row = |mode: &str| {
             let line = format!("ab default default {UNTIL_TIME_IS_UP} --max-time {seconds}s {mode} {subject}");
-            answer(&gzip.sandbox, &line)["rows"][0].take()
+            let mut answer = answer(&gzip.sandbox, &line);
+            for warning in answer["warnings"].as_array().unwrap().iter().filter(|it| it["code"] == "whole-turns") {
+                println!("| {name} | | {} | |", warning["message"]);
+            }
+            answer["rows"][0].take()
         };
         let words = |row: &Value| format!("±{:.2}% (n = {})", half_width(row), row["baseline"]["n"]);
         let sliced = row("");

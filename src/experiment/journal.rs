@@ -54,8 +54,10 @@ pub enum Event {
         #[serde(default)]
         is_harsh: bool,
     },
-    /// A sliced benchmark's replicate in whole turns, for its audit. It counts only if the slices are given up.
+    /// A sliced benchmark's replicate in whole turns, for its audit. It can count only if the slices are given up.
     Audited { benchmark: usize, seconds: f64, readings: Vec<SampleRecord> },
+    /// The audit has failed, and its whole turns are not to count either.
+    AuditSetAside { benchmark: usize },
     /// How a benchmark's sides take turns. It comes before the first replicate, and again if the audit fails.
     Turns { benchmark: usize, turns: Turns },
     /// The files that a benchmark's first replicate read.

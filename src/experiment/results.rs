@@ -111,7 +111,7 @@ impl<'a> ResultsBuilder<'a> {
             Event::Rebooted(_) => self.boots += 1,
             Event::Turns { benchmark, turns: Turns::Whole { .. } } => self.give_up_slices(*benchmark),
             Event::BootMissed | Event::Turns { .. } | Event::Audited { .. } | Event::Inputs { .. } => {}
-            Event::Extended(_) | Event::Redirected { .. } | Event::Surveyed { .. } => {}
+            Event::AuditSetAside { .. } | Event::Extended(_) | Event::Redirected { .. } | Event::Surveyed { .. } => {}
             Event::Entered { condition, verified } => {
                 if self.plan.rig_info.boots {
                     self.boots += u32::from(self.plan.rig_info.has_guests());
@@ -183,7 +183,7 @@ impl<'a> ResultsBuilder<'a> {
         self.throttled_seconds += reading.throttled;
     }
 
-    /// Puts the audit's whole turns in the place of the sliced samples. A benchmark that was never sliced has neither.
+    /// Puts any whole turns that the audit kept in the place of the sliced samples. A benchmark that was never sliced has neither.
     fn give_up_slices(&mut self, benchmark: usize) {
         let state = &self.state.benchmarks[benchmark];
         if state.audited.is_empty() {

@@ -119,6 +119,7 @@ impl ExperimentState {
                 self.benchmarks[*benchmark].note(Manner::Whole, *seconds, readings);
                 self.benchmarks[*benchmark].whole_turns.push(readings.clone());
             }
+            Event::AuditSetAside { benchmark } => self.benchmarks[*benchmark].whole_turns.clear(),
             Event::Turns { benchmark, turns } => self.benchmarks[*benchmark].change_turns(turns),
             Event::Inputs { benchmark, inputs } => self.benchmarks[*benchmark].inputs.clone_from(inputs),
             Event::Peak { .. } | Event::Redirected { .. } => {}
@@ -171,7 +172,7 @@ impl BenchmarkState {
         Some(Audit::new(&self.audited, warm_up, better, self.has_server))
     }
 
-    /// If slices are given up, the audit's whole turns become the first replicates.
+    /// If slices are given up, any whole turns that the audit has kept become the first replicates.
     fn change_turns(&mut self, turns: &Turns) {
         let was_sliced = self.is_sliced();
         self.turns = Some(turns.clone());

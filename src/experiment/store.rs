@@ -123,9 +123,10 @@ impl StoredJournal {
         let (benchmark, condition) = match event {
             Event::BootMissed | Event::Extended(_) | Event::Redirected { .. } => (None, None),
             Event::Surveyed { conditions, .. } => return conditions.len() >= self.plan.conditions.len(),
-            Event::Peak { benchmark, .. } | Event::Turns { benchmark, .. } | Event::Inputs { benchmark, .. } => {
-                (Some(*benchmark), None)
-            }
+            Event::Peak { benchmark, .. }
+            | Event::AuditSetAside { benchmark }
+            | Event::Turns { benchmark, .. }
+            | Event::Inputs { benchmark, .. } => (Some(*benchmark), None),
             Event::Rebooted(reboot) => (None, Some(reboot.condition)),
             Event::Entered { condition, .. } => (None, Some(*condition)),
             Event::Warmup { benchmark, condition, .. } => (Some(*benchmark), Some(*condition)),

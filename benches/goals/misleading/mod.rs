@@ -54,15 +54,15 @@ fn measure_job(sandbox: &Sandbox, name: &str, command: &str, runs: usize) {
     let ab = |flags: &str| format!("ab env.MORE=0 env.MORE=1 --format json {flags} -- {command}");
     let limit = (name == UNDER_A_QUOTA).then(|| CpuLimit::of(0.5));
     let (mut answers, mut files): (Vec<Value>, Vec<String>) = (Vec::new(), Vec::new());
+    let mut in_whole_turns: Vec<Value> = Vec::new();
     for run in 0..runs {
         // With `auto`, a job is sliced even if it could not show that it is harmless.
         let line = ab(&format!("--slice auto --replicates {REPLICATES}"));
         let outcome = limit.as_ref().map_or_else(|| sandbox.spectax(&line), |limit| limit.spectax(sandbox, &line));
         answers.push(outcome.exits(0).json());
         files.push(format!("{name}-{run}.json"));
-        sandbox
-            .spectax(&ab(&format!("--slice off --replicates {WHOLE_REPLICATES_FOR_EACH_RUN} -o {}", files[run])))
-            .exits(0);
+        let line = ab(&format!("--slice off --replicates {WHOLE_REPLICATES_FOR_EACH_RUN} -o {}", files[run]));
+        in_whole_turns.push(sandbox.spectax(&line).exits(0).json()["rows"][0].take());
     }
     let truth =
         sandbox.spectax(&format!("compare --format json {}", files.join(" "))).exits(0).json()["rows"][0].take();
@@ -72,9 +72,11 @@ fn measure_job(sandbox: &Sandbox, name: &str, command: &str, runs: usize) {
     // The truth is an estimate too, and often no more precise than the run that it judges.
     let agrees = |row: &&Value| (number(&row["cost_pct"]) - cost).abs() <= half_width(row).hypot(half_width(&truth));
     let held = rows().filter(agrees).count();
+    // If these miss too, then the job's true cost moves from run to run, and slices are not to blame.
+    let held_unsliced = in_whole_turns.iter().filter(agrees).count();
     let sliced = answers.iter().filter(|answer| answer["slice_ms"]["command"].is_number()).count();
     let measured = format!(
-        "{held} of {runs} hold {cost:+.1}% (±{:.1}), {held_exactly} with no allowance for its error; {sliced} stayed in slices; the median is {:+.1}% ±{:.1}",
+        "{held} of {runs} hold {cost:+.1}% (±{:.1}), {held_exactly} with no allowance for its error; with `--slice off`, {held_unsliced} do; {sliced} stayed in slices; the median is {:+.1}% ±{:.1}",
         half_width(&truth),
         median(rows().map(|row| number(&row["cost_pct"])).collect()),
         median(rows().map(half_width).collect())

@@ -233,8 +233,8 @@ impl<'a> Driver<'a> {
             Ok(()) => {
                 self.open = Some(open);
                 self.unproven.remove(&benchmark);
-                if let Some(verdict) = self.verdict_of_audit(benchmark) {
-                    self.record(verdict)?;
+                for event in self.verdict_of_audit(benchmark) {
+                    self.record(event)?;
                 }
                 if self.state.benchmarks[benchmark].has_samples()
                     && let Some(named) = self.named_files.remove(&benchmark)

@@ -104,11 +104,21 @@ impl Driver<'_> {
     }
 
     /// The change of turns that a benchmark's audit now calls for, if any.
-    pub(super) fn verdict_of_audit(&self, benchmark: usize) -> Option<Event> {
+    pub(super) fn verdict_of_audit(&self, benchmark: usize) -> Vec<Event> {
         let state = &self.state.benchmarks[benchmark];
         let is_forced = choice::is_forced(self.plan, &self.plan.benchmarks[benchmark]);
-        let turns = state.turns.as_ref()?.after_failed_audit(state.audit()?.failure()?, is_forced)?;
-        Some(Event::Turns { benchmark, turns })
+        let failure = state.audit().and_then(|audit| audit.failure());
+        let Some(turns) = failure.and_then(|reason| state.turns.as_ref()?.after_failed_audit(reason, is_forced)) else {
+            return Vec::new();
+        };
+        let mut events = Vec::new();
+        // An audit is likeliest to fail when its whole turns happen to be steady or extreme, so an interval that is made
+        // of them misses too often. They are kept only under a firm limit, which may leave no time for fresh ones.
+        if turns.slice_length().is_none() && self.deadline().is_none() {
+            events.push(Event::AuditSetAside { benchmark });
+        }
+        events.push(Event::Turns { benchmark, turns });
+        events
     }
 
     fn interleave(

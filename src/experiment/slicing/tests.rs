@@ -46,7 +46,10 @@ fn trial<const SIDES: usize>(job: Job<SIDES>, day: Day, wanted: usize, seed: u64
     let (warm_up, mut taken, mut failed) = (take(Manner::Whole).values, Vec::new(), false);
     loop {
         let audit = Audit::new(&taken, Some(warm_up.clone()), Better::Lower, false);
-        failed = failed || audit.failure().is_some();
+        if !failed && audit.failure().is_some() {
+            failed = true;
+            taken.clear();
+        }
         let counted = taken.iter().filter(|replicate| (replicate.manner == Manner::Whole) == failed);
         let (under, over): (Vec<f64>, Vec<f64>) = counted.map(|it| (it.values[0], it.values[1])).unzip();
         if under.len() >= wanted && (failed || !audit.wants_whole_turns()) {
