@@ -107,7 +107,10 @@ impl Driver<'_> {
     pub(super) fn verdict_of_audit(&self, benchmark: usize) -> Vec<Event> {
         let state = &self.state.benchmarks[benchmark];
         let is_forced = choice::is_forced(self.plan, &self.plan.benchmarks[benchmark]);
-        let failure = state.audit().and_then(|audit| audit.failure());
+        // Starting again for the sake of precision pays only while there is time to take as many replicates again.
+        let spent = Duration::from_secs_f64((self.clock)().max(0.0));
+        let can_start_again = self.deadline().is_none_or(|deadline| Instant::now() + spent <= deadline);
+        let failure = state.audit().and_then(|audit| audit.failure().or(audit.drawback().filter(|_| can_start_again)));
         let Some(turns) = failure.and_then(|reason| state.turns.as_ref()?.after_failed_audit(reason, is_forced)) else {
             return Vec::new();
         };

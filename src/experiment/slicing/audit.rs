@@ -158,10 +158,13 @@ impl Audit {
         if self.whole.len() >= 2 && self.counted() >= 2 && self.runs_unlike_alone() {
             return Some("ran at quite another speed beside a copy of itself than alone".to_owned());
         }
-        if self.leaves_more_open_than_whole_turns() {
-            return Some("varies so much with how it is sliced that whole turns are more precise".to_owned());
-        }
         None
+    }
+
+    /// Why slices that can be believed are still better given up, worded like a [`failure`](Self::failure).
+    pub fn drawback(&self) -> Option<String> {
+        self.leaves_more_open_than_whole_turns()
+            .then(|| "varies so much with how it is sliced that whole turns are more precise".to_owned())
     }
 
     /// How far each end of the log interval of this side's cost must move out, for what has not been ruled out.

@@ -46,7 +46,7 @@ fn trial<const SIDES: usize>(job: Job<SIDES>, day: Day, wanted: usize, seed: u64
     let (warm_up, mut taken, mut failed) = (take(Manner::Whole).values, Vec::new(), false);
     loop {
         let audit = Audit::new(&taken, Some(warm_up.clone()), Better::Lower, false);
-        if !failed && audit.failure().is_some() {
+        if !failed && audit.failure().or(audit.drawback()).is_some() {
             failed = true;
             taken.clear();
         }
