@@ -7,13 +7,15 @@ use crate::model::counts::{Calls, Counts, Stretch, Usage};
 use crate::model::host::Host;
 
 /// In one second of CPU time on a Zen 5, less its mitigations: system calls, page faults, context switches, returns
-/// and indirect calls, in thousands. `cargo bench -- typical` measures them, with the built-in workloads.
+/// and indirect calls, in thousands. `cargo bench -- typical` measures them, with the built-in workloads. Each is the
+/// geometric mean of a Zen 5's figure and a Zen 3's, scaled by its slowness, because one machine's servers ran nearly
+/// twice as fast as the other's even so.
 /// The servers are fully loaded over loopback, and work from memory, which is near the worst case.
 const KINDS: [(&str, [f64; 5]); 4] = [
-    ("nginx serving a small file", [1400.0, 0.1, 1.6, 155_000.0, 7800.0]),
-    ("PostgreSQL reading rows", [250.0, 13.0, 42.0, 21_000.0, 1200.0]),
-    ("gcc compiling", [26.0, 30.0, 0.3, 6500.0, 60.0]),
-    ("gzip compressing", [0.9, 0.2, 0.0, 120.0, 3.2]),
+    ("nginx serving a small file", [1190.0, 0.1, 0.8, 120_000.0, 5600.0]),
+    ("PostgreSQL reading rows", [155.0, 15.0, 26.0, 22_000.0, 1100.0]),
+    ("gcc compiling", [33.0, 38.0, 0.35, 8000.0, 77.0]),
+    ("gzip compressing", [1.05, 0.3, 0.0, 140.0, 3.8]),
 ];
 
 /// What each kind pays on `host`, from the one that asks most of the kernel. `here` is given if that is this machine.
