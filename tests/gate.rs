@@ -158,14 +158,18 @@ fn a_series_in_a_shells_order_is_refused() {
 }
 
 #[test]
-fn a_bill_from_a_busy_machine_passes_only_if_its_whole_range_does() {
+fn a_bill_from_a_busy_machine_decides_only_if_its_whole_range_does() {
     let sandbox = Sandbox::new();
     let busy = json!([{ "code": "busy", "message": "the machine is busy" }]);
-    for (name, warnings) in [("old", json!([])), ("quiet", json!([])), ("busy", busy)] {
+    for (name, warnings) in [("old", json!([])), ("quiet", json!([])), ("dear", json!([])), ("busy", busy)] {
         let mut file: Value = serde_json::from_str(OLD_ESTIMATE).unwrap();
         file["runs"][0]["id"] = name.into();
         let estimate = &mut file["runs"][0]["estimate"];
-        let cost = if name == "old" { 10.0 } else { 12.0 };
+        let cost = match name {
+            "old" => 10.0,
+            "dear" => 26.0,
+            _ => 12.0,
+        };
         (estimate["cost_pct"], estimate["cost_range_pct"]) = (cost.into(), json!([8.0, 20.0]));
         estimate["warnings"] = warnings;
         sandbox.write(&format!("{name}.json"), file.to_string());
@@ -176,4 +180,8 @@ fn a_bill_from_a_busy_machine_passes_only_if_its_whole_range_does() {
     gate("busy", 5).exits(3).complains("cannot be judged, because the machine was busy");
     gate("busy", 11).exits(0);
     gate("busy", 1).exits(1);
+    let against_busy = |points: u32| sandbox.spectax(&format!("compare busy.json dear.json --fail-above {points}"));
+    against_busy(5).exits(1);
+    against_busy(7).exits(3).complains("cannot be judged, because the machine was busy");
+    against_busy(15).exits(0);
 }

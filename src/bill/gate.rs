@@ -34,7 +34,7 @@ pub enum Unknown {
     Floor,
     /// The description of the machine lacks lines that its kernel must have printed.
     FlawsMissing,
-    /// The machine was so busy that waiting for a CPU may have diluted the bill to below the limit.
+    /// The machine was so busy that waiting for a CPU may have diluted the bill enough to change the verdict.
     Diluted,
     /// What was counted may not be the work that was meant.
     Doubts(Vec<&'static str>),
@@ -92,7 +92,12 @@ pub fn check_rises(pairs: &[[&(String, Bill); 2]], limit_points: f64) -> BillGat
         let are_alike = missing_lines(&baseline.host) == missing_lines(&candidate.host);
         let doubt = |bill| if are_alike { unknown(bill) } else { unknown(bill).or_else(|| lacks_flaws(bill)) };
         let start = baseline.estimate.cost_pct.unwrap_or_default();
+        // A diluted baseline may truly lie at the top of its range, and then a rise is no more than the dilution.
+        let highest_start = baseline.estimate.cost_range_pct.map_or(start, |[_, high]| high);
+        let rise_may_be_false = is_diluted(baseline)
+            && candidate.estimate.cost_pct.is_some_and(|cost| (start..highest_start).contains(&(cost - limit_points)));
         match doubt(baseline) {
+            None if rise_may_be_false => gate.leave_unjudged(baseline_name, Unknown::Diluted),
             Some(unknown) => gate.leave_unjudged(baseline_name, unknown),
             None => gate.judge(name, candidate, doubt(candidate), start, limit_points),
         }
