@@ -3,6 +3,7 @@
 use anyhow::Result;
 
 use super::AdviceAnswer;
+use crate::bill::Effect;
 use crate::model::results::Basis;
 use crate::report::answer::{About, Answer, Origin};
 use crate::report::bars::{BarRow, Bars};
@@ -94,8 +95,12 @@ impl AdviceAnswer {
             is_gain: true,
             ..BarRow::default()
         };
-        let axis_title = "More work done in the same time, while that work is bound by its CPU";
-        let axis_title = if advice.basis == Basis::Modelled { axis_title } else { "More work done in the same time" };
+        let is_of_a_run = advice.today.as_ref().is_some_and(|bill| bill.counts.effect() == Effect::CpuTimeOfARun);
+        let axis_title = match advice.basis {
+            Basis::Modelled if is_of_a_run => "CPU time freed, as a share of a run that also waits",
+            Basis::Modelled => "More work done in the same time, while that work is bound by its CPU",
+            _ => "More work done in the same time",
+        };
         document.bars(Bars { basis: advice.basis, ..Bars::of_costs("", axis_title, vec![row]) });
     }
 }
