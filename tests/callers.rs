@@ -156,6 +156,8 @@ fn advice_fits_how_the_file_is_used() {
         ("direct 20000", "fetch_at", json!("scattered")),
         ("synced 1000", "commit", json!("synced")),
         ("asking 20000", "ask", json!("request-reply")),
+        ("copied 20000", "ask_by_copy", json!("request-reply")),
+        ("truncated 5000", "replace_status", json!("scattered")),
         ("large 5000", "dump", json!("large")),
         ("gathered 200000", "log_parts", Value::Null),
         ("datagrams 50000", "send_parts", json!("datagrams")),

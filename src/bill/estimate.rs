@@ -45,6 +45,10 @@ pub fn of_recording(recording: &Recording, tariff: &Tariff) -> Result<Bill> {
     Ok(Bill { estimate, host: tariff.machine(recording).clone() })
 }
 
+pub(super) fn is_worth_cutting(cost_pct: Option<f64>) -> bool {
+    cost_pct.is_some_and(|cost| cost.abs() >= NEGLIGIBLE_PCT)
+}
+
 pub(super) fn estimate(subject: &str, counts: &Counts, pricing: &Pricing) -> Estimate {
     let counts = &kernel_time::with_lost_children(counts, pricing.speed.as_ref());
     let kernel_time = KernelTime::of(counts, pricing.speed.as_ref());
@@ -110,7 +114,6 @@ pub(super) fn estimate(subject: &str, counts: &Counts, pricing: &Pricing) -> Est
     }
     shares.sort_by(|a, b| b.cost_pct.total_cmp(&a.cost_pct));
     let calls = call_costs(counts, &costs, pricing.kernel.as_deref());
-    let is_worth_cutting = cost.is_some_and(|cost| cost.best.abs() >= NEGLIGIBLE_PCT);
     Estimate {
         basis: Basis::Modelled,
         subject: subject.to_owned(),
@@ -121,7 +124,11 @@ pub(super) fn estimate(subject: &str, counts: &Counts, pricing: &Pricing) -> Est
         cost_range_pct: cost.map(range),
         as_timed_range_pct: as_timed.map(range),
         shares,
-        tips: if is_worth_cutting { tips::tips(&items, &calls, counts) } else { Vec::new() },
+        tips: if is_worth_cutting(cost.map(|cost| cost.best)) {
+            tips::tips(&items, &calls, counts)
+        } else {
+            Vec::new()
+        },
         items,
         calls,
         left_out: pricing.left_out.clone(),

@@ -9,6 +9,7 @@ mod batching;
 mod figures;
 mod payments;
 mod remainders;
+mod steadiness;
 #[cfg(test)]
 mod tests;
 mod timing;
@@ -20,6 +21,7 @@ use indexmap::IndexMap;
 pub use self::figures::{BusyFile, ByCaller, Caller, NamelessCall, Remainder};
 use self::payments::{Payment, Payments};
 use self::remainders::{Reason, add_remainder, nameless_part};
+use super::estimate::is_worth_cutting;
 use super::pricing::Pricing;
 use super::{Estimate, tips};
 use crate::model::attachment::{JIT_MARK, KERNEL_MARK};
@@ -47,7 +49,10 @@ pub fn add(estimate: &mut Estimate, sampled: &Callers, counts: &Counts, pricing:
     // Advice about one function replaces the general tip about the same call.
     estimate.tips.retain(|tip| !batching.iter().any(|case| tips::is_led_by(tip, &case.call)));
     estimate.tips.iter_mut().for_each(|tip| *tip = tip.replace(tips::ASK_FOR_CALLERS, ""));
-    estimate.tips.splice(0..0, batching.iter().map(|case| case.advice.clone()));
+    if is_worth_cutting(estimate.cost_pct) {
+        estimate.tips.splice(0..0, batching.iter().map(|case| case.advice.clone()));
+    }
+    estimate.warnings.extend(steadiness::warning(sampled, counts));
     if let Some(error) = callers.iter().map(|caller| caller.error_points).reduce(f64::max)
         && error > MOST_ERROR_POINTS
     {

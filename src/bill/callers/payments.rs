@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::remainders::Reason;
+use super::steadiness;
 use super::timing::{self, TimeShare};
 use crate::bill::bounded::Bounded;
 use crate::bill::branches;
@@ -80,11 +81,14 @@ impl<'a> Payments<'a> {
         }
         let mut of_sites =
             Vec::from_iter(sampled.sites.iter().map(|site| Payment { site, count: 0.0, share_pct: 0.0, time: None }));
+        let mut parts_sampled = BTreeMap::new();
         for (kind, places) in &sites_by_kind {
             let sampled_count: f64 = places.iter().map(|place| sampled.sites[*place].count).sum();
-            places.iter().for_each(|place| {
-                of_sites[*place].count = sampled.sites[*place].count * till.count(*kind) / sampled_count
-            });
+            let part = steadiness::part_sampled(sampled, counts, till.count(*kind), sampled_count);
+            parts_sampled.insert(*kind, part);
+            for place in places {
+                of_sites[*place].count = sampled.sites[*place].count * part * till.count(*kind) / sampled_count;
+            }
         }
         let parts = Vec::from_iter(
             of_sites.iter().map(|payment| till.events(&payment.site.entry, payment.count, payment.bytes())),
@@ -126,20 +130,23 @@ impl<'a> Payments<'a> {
             unexplained *= elsewhere / all_excess;
         }
 
+        let mut of_bursts = 0.0;
         for (kind, bill) in kinds.iter().zip(&bills) {
             let prices = Vec::from_iter(places_of(kind).iter().map(|place| till.price(&parts[*place])));
             let sum: f64 = prices.iter().sum();
             if sum > 0.0 {
-                places_of(kind)
-                    .iter()
-                    .zip(prices)
-                    .for_each(|(place, price)| of_sites[*place].share_pct = bill * price / sum);
+                let of_these = bill * parts_sampled[kind];
+                of_bursts += bill - of_these;
+                for (place, price) in places_of(kind).iter().zip(prices) {
+                    of_sites[*place].share_pct = of_these * price / sum;
+                }
             } else {
                 not_sampled += bill;
             }
         }
         let mut of_nobody = vec![
             (Reason::NotSampled, not_sampled),
+            (Reason::Burst, of_bursts),
             (Reason::Devices, of_devices),
             (Reason::OtherKernelWork, unexplained),
         ];

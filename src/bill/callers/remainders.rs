@@ -1,6 +1,7 @@
 //! Describes the parts of a bill for which no function can be named, and says how to get names for them.
 
 use super::figures::Remainder;
+use super::steadiness;
 use crate::model::callers::{Callers, Nameless, Stack};
 
 /// Why a part of the bill has no stack that could be blamed.
@@ -8,6 +9,7 @@ pub enum Reason {
     Preemption,
     Devices,
     NotSampled,
+    Burst,
     OtherKernelWork,
 }
 
@@ -17,9 +19,11 @@ impl Reason {
             Self::Preemption => ("preemption", "preemption, which has no caller"),
             Self::Devices => ("interrupts", "interrupts and devices, which have no caller"),
             Self::NotSampled => ("not-sampled", "events that no sample met"),
+            Self::Burst => ("burst", "work that was over before the stacks were sampled"),
             Self::OtherKernelWork => ("other-kernel-work", "other work in the kernel"),
         };
-        Remainder { code: code.to_owned(), what: what.to_owned(), share_pct, remedy: None, calls: Vec::new() }
+        let remedy = matches!(self, Self::Burst).then(|| steadiness::REMEDY.to_owned());
+        Remainder { code: code.to_owned(), what: what.to_owned(), share_pct, remedy, calls: Vec::new() }
     }
 }
 

@@ -85,6 +85,30 @@ fn what_has_no_name_is_never_spread_over_the_functions_that_have_one() {
 }
 
 #[test]
+fn a_watch_blames_a_function_only_for_as_many_calls_as_it_was_seen_to_make() {
+    // The bill has a million writes in a second, and the samples stand for so many in another second.
+    let watched = |count: f64| {
+        let mut recording = recording(CLEARING, vec![Site { count, ..site(LOG_LINE, "file", 4000) }], 0.0);
+        recording.callers.as_mut().unwrap().seconds_watched = Some(1.0);
+        of_recording(&recording, &Tariff::Today).unwrap().estimate
+    };
+    let has_changed = |estimate: &Estimate| estimate.warnings.iter().any(|it| it.code == "work-changed");
+    for steady in [4e5, 1e6, 2e6].map(watched) {
+        assert!(shares(&steady) == [("log_line", 100.0)] && !has_changed(&steady), "{:?}", shares(&steady));
+    }
+    let after_a_burst = watched(8000.0);
+    assert_eq!(shares(&after_a_burst), [("log_line", 3.0), ("burst", 97.0)]);
+    assert!(after_a_burst.by_caller.unwrap().batching.is_empty());
+    assert!(has_changed(&watched(2e7)));
+}
+
+#[test]
+fn a_bill_that_is_not_worth_cutting_gets_no_advice_to_make_fewer_calls() {
+    let estimate = bill_of_run(100.0, 0.0, Some(2));
+    assert!(estimate.cost_pct.unwrap() < 1.0 && estimate.tips.is_empty(), "{:?}", estimate.tips);
+}
+
+#[test]
 fn a_write_pays_for_the_code_that_it_runs() {
     let sites = || vec![site(LOG_LINE, "device", 2000), site(SAVE, "tcp", 2000)];
     assert_eq!(shares(&bill(CLEARING, sites(), 0.0)), [("log_line", 50.0), ("save", 50.0)]);

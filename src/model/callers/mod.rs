@@ -17,6 +17,10 @@ pub struct Callers {
     pub sites: Vec<Site>,
     /// Where the CPU time went while nothing traced the work. Absent where the kernel could not be sampled.
     pub times: Option<Times>,
+    /// For how long a running process's ways into the kernel were sampled. Absent for work that spectax started, of
+    /// which whole runs are sampled.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seconds_watched: Option<f64>,
     /// By path, for each stripped file whose code entered the kernel.
     #[serde(default)]
     pub origins: BTreeMap<String, Origin>,
@@ -55,7 +59,7 @@ pub struct Site {
     pub entry: Entry,
     pub file: Option<OpenFile>,
     pub samples: u32,
-    /// How many events the samples stand for. It means something only beside the other sites' counts.
+    /// How many events the samples stand for, in the time for which they were taken.
     pub count: f64,
     /// What those calls asked to move, in all. It is zero where their size was not seen.
     pub bytes: f64,

@@ -109,6 +109,18 @@ OWN static void ask(void) {
     check(write(descriptor, RECORD, RECORD_BYTES) == RECORD_BYTES && read(descriptor, reply, sizeof reply) > 0);
 }
 
+// The request goes through a copy of the descriptor that the reply comes from.
+OWN static void ask_by_copy(void) {
+    static int copy;
+    char reply[RECORD_BYTES];
+    if (!copy) copy = dup(descriptor);
+    check(write(copy, RECORD, RECORD_BYTES) == RECORD_BYTES && read(descriptor, reply, sizeof reply) > 0);
+}
+
+OWN static void replace_status(void) {
+    check(ftruncate(descriptor, 0) == 0 && write(descriptor, RECORD, RECORD_BYTES) == RECORD_BYTES);
+}
+
 OWN static void dump(void) {
     static char block[64 << 10];
     check(write(descriptor, block, sizeof block) == sizeof block);
@@ -138,14 +150,15 @@ static int connect_to_echo(void) {
     return client;
 }
 
-// A Unix socket to a child that takes all that comes, and never answers.
-static int connect_to_sink(int type) {
+// A Unix socket to a child that takes all that comes, and sends it back if it `answers`.
+static int connect_to_child(int type, int answers) {
     int ends[2];
     check(socketpair(AF_UNIX, type, 0, ends) == 0);
     if (fork() == 0) {
         static char bytes[64 << 10];
         close(ends[0]);
-        while (read(ends[1], bytes, sizeof bytes) > 0) {}
+        for (long length; (length = read(ends[1], bytes, sizeof bytes)) > 0;)
+            if (answers) check(write(ends[1], bytes, length) > 0);
         _exit(0);
     }
     close(ends[1]);
@@ -170,8 +183,10 @@ int main(int count, char **words) {
     fixed = getenv("FIX") && atoi(getenv("FIX"));
     int is_read = IS("bytes") || IS("scattered") || IS("direct") || IS("sequential");
     if (IS("asking")) descriptor = connect_to_echo();
-    else if (IS("streamed")) descriptor = connect_to_sink(SOCK_STREAM);
-    else if (IS("datagrams")) descriptor = connect_to_sink(SOCK_SEQPACKET);
+    else if (IS("streamed")) descriptor = connect_to_child(SOCK_STREAM, 0);
+    else if (IS("copied")) descriptor = connect_to_child(SOCK_STREAM, 1);
+    else if (IS("truncated")) descriptor = open_file(O_APPEND, 0);
+    else if (IS("datagrams")) descriptor = connect_to_child(SOCK_SEQPACKET, 0);
     else if (IS("three") || IS("runs") || IS("forking") || IS("events")) descriptor = open("/dev/null", O_WRONLY);
     else descriptor = open_file(IS("direct") ? O_DIRECT : 0, is_read);
     check((stream = fdopen(descriptor, "w")) != NULL);
@@ -194,11 +209,14 @@ int main(int count, char **words) {
     EACH("sequential") fetch_at(round);
     EACH("synced") commit();
     EACH("asking") ask();
+    EACH("copied") ask_by_copy();
+    EACH("truncated") replace_status();
     EACH("large") {
         dump();
         if (round % 64 == 0) lseek(descriptor, 0, SEEK_SET);
     }
     EACH("faults") touch_pages();
+    if (IS("copied")) shutdown(descriptor, SHUT_WR);
     close(descriptor);
     while (wait(NULL) > 0) {}
     return 0;

@@ -220,7 +220,7 @@ impl Collector {
                 origins.entry(path).or_insert_with_key(|path| self.unwinder.origin_of(path));
             }
         }
-        let mut callers = Callers { functions, sites, times: None, origins };
+        let mut callers = Callers { functions, sites, times: None, seconds_watched: None, origins };
         callers.times = sites::times(&callers, &self.ticks, &self.stacks, slowdown);
         let mut warnings = Vec::new();
         if self.has_lost_changes {

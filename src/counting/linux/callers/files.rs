@@ -22,6 +22,9 @@ pub struct Files {
     looks: HashMap<(u32, u32), Look>,
     /// The files that each descriptor has been open on, and how often it came back to one of them.
     histories: HashMap<(u32, u32), (HashMap<String, usize>, u32)>,
+    /// The first descriptor through which each process used a socket or pipe. Its copies take its name, so that a request
+    /// through one and the reply through another are seen to belong together.
+    first_descriptors: HashMap<(u32, String), u32>,
     round: u64,
     sockets: Sockets,
 }
@@ -112,6 +115,11 @@ impl Files {
             "unix" => "Unix socket",
             "udp" => "socket",
             _ => link.trim_start_matches("anon_inode:").trim_matches(['[', ']']),
+        };
+        let descriptor = match kind {
+            // Every file of one other kind, such as an eventfd, has the same link.
+            "pipe" | "unix" | "udp" => *self.first_descriptors.entry((process, link.to_owned())).or_insert(descriptor),
+            _ => descriptor,
         };
         Some(format!("{what} (descriptor {descriptor} of {program})"))
     }

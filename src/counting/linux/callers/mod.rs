@@ -66,16 +66,18 @@ fn refusal(error: std::io::Error) -> anyhow::Error {
 pub fn of_running(target: &Target, counts: &Counts, budget: Duration) -> Result<Found> {
     let mut collector = Collector::new(Processes::default(), Launcher::new(&Switches::default())?);
     let time = budget.saturating_sub(TIME_TO_STOP).max(budget / 2);
-    for (pass, share) in [(Pass::Time, 0.4), (Pass::Entries(counts), 0.6)] {
+    let time_for_entries = time.mul_f64(0.6);
+    for (pass, length) in [(Pass::Time, time - time_for_entries), (Pass::Entries(counts), time_for_entries)] {
         let mut sampler = Sampler::open(pass).map_err(refusal)?;
-        sampler.during(&mut collector, || target.processes(), || std::thread::sleep(time.mul_f64(share)))?;
+        sampler.during(&mut collector, || target.processes(), || std::thread::sleep(length))?;
         sampler.finish(&mut collector)?;
         ensure!(
             !target.processes().is_empty(),
             "the work ended while its stacks were sampled: shorten --max-time, or give its command after --"
         );
     }
-    Ok(collector.finish(1.0))
+    let (callers, warnings) = collector.finish(1.0);
+    Ok((Callers { seconds_watched: Some(time_for_entries.as_secs_f64()), ..callers }, warnings))
 }
 
 /// How to start the work whose stacks are sampled. A JVM is told to give each method a frame, and to leave its names.

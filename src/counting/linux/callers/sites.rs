@@ -46,7 +46,8 @@ fn use_of(call: &str) -> Option<Use> {
         _ if READS.contains(&call) || RECEIVES.contains(&call) => Some(Use::Read),
         _ if WRITES.contains(&call) || SENDS.contains(&call) || COPIES.contains(&call) => Some(Use::Write),
         _ if SYNCS.contains(&call) => Some(Use::Sync),
-        "lseek" | "_llseek" => Some(Use::Seek),
+        // A file that is cut back between writes is being overwritten, which a buffer cannot help either.
+        "lseek" | "_llseek" | "ftruncate" => Some(Use::Seek),
         "close" => Some(Use::Close),
         _ => None,
     }
