@@ -98,7 +98,7 @@ const JOBS: [(&str, &str); 4] = [
     ("half-asleep", "head -c $((N * 12000)) input | gzip -c; sleep 0.05"),
 ];
 
-/// The truth comes from whole turns, given four times as long.
+/// The truth comes from whole turns, in which each side gets four times as long.
 pub fn known_costs() {
     let gzip = Gzip::lasting(0.2);
     let sandbox = &gzip.sandbox;
@@ -112,13 +112,17 @@ pub fn known_costs() {
         true => costs.push(("ssbd", "'env.N=100 ssbd'")),
         false => report("ssbd", "within 1.5 points", "this machine has no such switch", false),
     }
-    let sides: Vec<&str> = costs.iter().map(|(_, condition)| *condition).collect();
-    let compare = |name: &str, costs: &[(&str, &str)], flags: &str, subject: &str, seconds: u32| {
-        let [sliced, truth] = [(MODES[0], seconds), (MODES[1], 4 * seconds)].map(|(mode, seconds)| {
-            answer(sandbox, &format!("ab {flags} {mode} {UNTIL_TIME_IS_UP} --max-time {seconds}s {subject}"))
-        });
-        let turns = if sliced["slice_ms"].as_object().unwrap().is_empty() { "whole turns" } else { "slices" };
-        for ((cost, _), (ours, truth)) in costs.iter().zip(main_rows(&sliced).iter().zip(&main_rows(&truth))) {
+    // Each cost is sliced against the baseline alone, while the truth takes all of them in one run.
+    let compare = |name: &str, baseline: &str, costs: &[(&str, &str)], subject: &str, seconds: u32| {
+        let ab = |sides: &str, mode: &str, seconds: u32| {
+            answer(sandbox, &format!("ab {baseline} {sides} {mode} {UNTIL_TIME_IS_UP} --max-time {seconds}s {subject}"))
+        };
+        let all = Vec::from_iter(costs.iter().map(|(_, side)| *side)).join(" ");
+        let truths = main_rows(&ab(&all, MODES[1], 2 * seconds * (costs.len() as u32 + 1)));
+        for ((cost, side), truth) in costs.iter().zip(&truths) {
+            let sliced = ab(side, MODES[0], seconds);
+            let turns = if sliced["slice_ms"].as_object().unwrap().is_empty() { "whole turns" } else { "slices" };
+            let ours = &main_rows(&sliced)[0];
             let [found, wanted] = [ours, truth].map(|row| number(&row["cost_pct"]));
             let [low, high] = interval(truth);
             let measured = format!(
@@ -131,7 +135,7 @@ pub fn known_costs() {
     };
     for (name, job) in JOBS {
         sandbox.write("job.sh", job);
-        compare(name, &costs, &format!("env.N=100 {}", sides.join(" ")), "-- sh job.sh", 10);
+        compare(name, "env.N=100", &costs, "-- sh job.sh", 4);
     }
     // Each run calibrates `syscall_delay` anew, and differs by a tenth. So both get the same filter by hand.
     // `nobody` may have no way to this binary, so root stays root, in nginx's workers too.
@@ -139,5 +143,5 @@ pub fn known_costs() {
     let nginx =
         sandbox.spectax("init nginx").stdout.replace("command = \"nginx", delayed).replace("unprivileged = true", "");
     sandbox.write("delayed.toml", nginx);
-    compare("nginx", &[("a fixed delay", "")], "env.D=0 env.D=300", "-b delayed.toml", 15);
+    compare("nginx", "env.D=0", &[("a fixed delay", "env.D=300")], "-b delayed.toml", 15);
 }

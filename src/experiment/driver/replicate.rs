@@ -107,10 +107,9 @@ impl Driver<'_> {
     pub(super) fn verdict_of_audit(&self, benchmark: usize) -> Vec<Event> {
         let state = &self.state.benchmarks[benchmark];
         let is_forced = choice::is_forced(self.plan, &self.plan.benchmarks[benchmark]);
-        // Starting again for the sake of precision pays only while there is time to take as many replicates again.
-        let spent = Duration::from_secs_f64((self.clock)().max(0.0));
-        let can_start_again = self.deadline().is_none_or(|deadline| Instant::now() + spent <= deadline);
-        let failure = state.audit().and_then(|audit| audit.failure().or(audit.drawback().filter(|_| can_start_again)));
+        let time_left = self.deadline().map(|deadline| deadline.saturating_duration_since(Instant::now()));
+        let part_repeatable = time_left.map_or(1.0, |left| (left.as_secs_f64() / (self.clock)()).min(1.0));
+        let failure = state.audit().and_then(|audit| audit.failure().or(audit.drawback(part_repeatable)));
         let Some(turns) = failure.and_then(|reason| state.turns.as_ref()?.after_failed_audit(reason, is_forced)) else {
             return Vec::new();
         };

@@ -161,9 +161,10 @@ impl Audit {
         None
     }
 
-    /// Why slices that can be believed are still better given up, worded like a [`failure`](Self::failure).
-    pub fn drawback(&self) -> Option<String> {
-        self.leaves_more_open_than_whole_turns()
+    /// Why slices that can be believed are still better given up, worded like a [`failure`](Self::failure). There is
+    /// time to take `part_repeatable` of the replicates so far again, in whole turns.
+    pub fn drawback(&self, part_repeatable: f64) -> Option<String> {
+        self.leaves_more_open_than_whole_turns(part_repeatable)
             .then(|| "varies so much with how it is sliced that whole turns are more precise".to_owned())
     }
 
@@ -229,13 +230,14 @@ impl Audit {
         (size.abs() > TOLERANCE && (is_steady || is_beyond_the_machine)).then_some(size)
     }
 
-    /// Whether the leeway alone is wider than the interval that as many whole replicates would have.
-    fn leaves_more_open_than_whole_turns(&self) -> bool {
+    /// Whether the leeway alone is wider than the interval that whole replicates can still reach.
+    fn leaves_more_open_than_whole_turns(&self, part_repeatable: f64) -> bool {
         const LEAST_REPLICATES: usize = 8;
         if self.counted() < LEAST_REPLICATES || self.whole.len() <= LEAST_WHOLE_TO_JUDGE {
             return false;
         }
-        let narrowing = (self.whole.len() as f64 / self.counted() as f64).sqrt();
+        let (taken, repeatable) = (self.whole.len() as f64, part_repeatable * self.counted() as f64);
+        let narrowing = (taken / repeatable.max(taken)).sqrt();
         let (mut leeway, mut in_whole_turns) = (0.0, 0.0);
         for side in self.candidates() {
             let spread = Spread::of_mean(&costs(&self.whole, side));

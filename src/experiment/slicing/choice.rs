@@ -23,6 +23,8 @@ const NOTABLE_SECONDS: f64 = 0.2;
 /// Waiting goes on while a side is stopped, so up to half of it, with two sides, would go uncounted.
 const MOST_WAITING: f64 = 0.03;
 const MOST_MEMORY: f64 = 0.7;
+/// The audit's leeway grows with the number of sides. With more than these, it takes away all that slices gain.
+const MOST_SIDES: usize = 3;
 
 /// Slices need sides that are alive at once, on this machine. In guests they were no more precise than whole turns.
 pub fn are_possible(rig: &RigInfo, conditions: usize, design: &Design) -> bool {
@@ -45,7 +47,7 @@ fn asked(plan: &Plan, benchmark: &Benchmark) -> Option<Slicing> {
 
 /// Whether it would be sliced only if it is shown to be harmless.
 pub fn needs_proof(plan: &Plan, benchmark: &Benchmark) -> bool {
-    asked(plan, benchmark).is_none()
+    asked(plan, benchmark).is_none() && plan.conditions.len() <= MOST_SIDES
 }
 
 pub fn is_forced(plan: &Plan, benchmark: &Benchmark) -> bool {
@@ -71,6 +73,7 @@ pub fn choose(plan: &Plan, benchmark: &Benchmark, sides: &[&Behaviour]) -> Turns
     }
     match (forced, obstacle(benchmark, sides)) {
         (Some(length), despite) => Turns::Sliced { length, despite },
+        (None, _) if plan.conditions.len() > MOST_SIDES => Turns::Whole { reason: None },
         (None, Some(reason)) => whole(reason),
         (None, None) if needs_proof(plan, benchmark) && !sides.iter().all(|side| side.is_read_only) => {
             whole(without_consent(benchmark, sides))

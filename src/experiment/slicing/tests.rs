@@ -46,7 +46,7 @@ fn trial<const SIDES: usize>(job: Job<SIDES>, day: Day, wanted: usize, seed: u64
     let (warm_up, mut taken, mut failed) = (take(Manner::Whole).values, Vec::new(), false);
     loop {
         let audit = Audit::new(&taken, Some(warm_up.clone()), Better::Lower, false);
-        if !failed && audit.failure().or(audit.drawback()).is_some() {
+        if !failed && audit.failure().or(audit.drawback(1.0)).is_some() {
             failed = true;
             taken.clear();
         }
@@ -141,4 +141,20 @@ fn slices_give_way_where_their_leeway_is_wider_than_whole_turns_would_be() {
     let trials = trials([[1.0, 1.4]; 3], erratic, 20);
     assert!(share(&trials, |trial| trial.failed && trial.half_width < 0.03) > 0.9);
     assert!(share(&trials, |trial| trial.holds_the_truth) >= 0.9);
+}
+
+#[test]
+fn with_no_time_left_slices_give_way_only_to_the_whole_turns_that_have_been_taken() {
+    let gives_way = |scatter_in_slices: f64, part_repeatable: f64| {
+        let replicate = |manner, number: usize, scatter: f64| {
+            let off = if number.is_multiple_of(2) { scatter } else { -scatter };
+            AuditedReplicate { manner, seconds: 2.0, values: vec![1.0, 1.4 * off.exp()] }
+        };
+        let mut taken = Vec::from_iter((0..4).map(|number| replicate(Manner::Whole, number, 0.03)));
+        taken.extend((0..12).map(|number| replicate(Manner::Sliced, number, scatter_in_slices)));
+        taken.extend((0..4).map(|number| replicate(Manner::Harsh, number, scatter_in_slices)));
+        Audit::new(&taken, None, Better::Lower, false).drawback(part_repeatable).is_some()
+    };
+    assert!(gives_way(0.02, 1.0) && !gives_way(0.02, 0.0));
+    assert!(gives_way(0.06, 0.0) && !gives_way(0.005, 1.0));
 }
