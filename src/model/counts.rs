@@ -183,6 +183,11 @@ impl Usage {
         self.user_seconds + self.system_seconds
     }
 
+    /// The time that the work takes on one CPU: its CPU time, or the elapsed time if waiting makes that longer.
+    pub fn seconds_on_one_cpu(&self) -> f64 {
+        self.cpu_seconds().max(self.elapsed_seconds)
+    }
+
     /// A difference between two readings can fall below zero, as when a process stops showing its counts.
     pub fn not_negative(&self) -> Self {
         let least = |count: f64| count.max(0.0);

@@ -187,7 +187,7 @@ impl Case<'_> {
             return 1.0;
         }
         let usage = &self.payments.till.counts.usage;
-        usage.cpu_seconds() / usage.elapsed_seconds.max(usage.cpu_seconds())
+        usage.cpu_seconds() / usage.seconds_on_one_cpu()
     }
 
     fn is_of_datagrams(&self) -> bool {

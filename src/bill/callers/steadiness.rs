@@ -21,7 +21,7 @@ pub fn part_sampled(callers: &Callers, counts: &Counts, counted: f64, sampled: f
     let Some(expected) = expected(callers, counts, counted).filter(|expected| *expected >= LEAST_EVENTS) else {
         return 1.0;
     };
-    let calls_a_second = counts.calls.total / counts.usage.elapsed_seconds.max(counts.usage.cpu_seconds());
+    let calls_a_second = counts.calls.total / counts.usage.seconds_on_one_cpu();
     let slowdown = 1.0 + calls_a_second * MOST_ADDED_SECONDS;
     (USUAL_CHANGE * slowdown * sampled / expected).min(1.0)
 }

@@ -117,8 +117,8 @@ impl Files {
             _ => link.trim_start_matches("anon_inode:").trim_matches(['[', ']']),
         };
         let descriptor = match kind {
-            // Every file of one other kind, such as an eventfd, has the same link.
             "pipe" | "unix" | "udp" => *self.first_descriptors.entry((process, link.to_owned())).or_insert(descriptor),
+            // All eventfds have the same link, and so do other such kinds, so there the link does not show a copy.
             _ => descriptor,
         };
         Some(format!("{what} (descriptor {descriptor} of {program})"))

@@ -98,7 +98,7 @@ impl Sampler {
                 vec![(Kind::Clock { period_ns: CLOCK_PERIOD_NS * thinning }, 0.0)]
             }
             Pass::Entries(Counts { calls, usage, stretch, .. }) => {
-                let seconds = usage.cpu_seconds().max(usage.elapsed_seconds).max(1e-6);
+                let seconds = usage.seconds_on_one_cpu().max(1e-6);
                 let is_long_run = *stretch == counts::Stretch::Run && usage.elapsed_seconds > SECONDS_AT_FULL_RATE;
                 let seconds =
                     if is_long_run { seconds * SECONDS_AT_FULL_RATE / usage.elapsed_seconds } else { seconds };
