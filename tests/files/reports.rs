@@ -121,6 +121,23 @@ fn perf_stat_is_read_in_any_locale() {
     table_reads(text, "", &wanted.each_ref().map(String::as_str)).complains("branches");
 }
 
+#[test]
+fn a_slow_run_of_perf_bench_counts_although_it_has_another_unit() {
+    let report = |rate: &str| format!("# Running 'mem/memset' benchmark:\n# function 'default' (x)\n {rate}\n");
+    let rates = ["2.000000 GB/sec", "512.000000 MB/sec", "524288.000000d KB/sec", "536870912.000000 bytes/sec"];
+    table_reads(&rates.map(report).concat(), "", &["t | mem/memset default | throughput | GB/s | 2 0.5 0.5 0.5"]);
+
+    // Only the first run is fast, and it is one of the warm-up.
+    let sandbox = Sandbox::new();
+    sandbox.write("next", report(rates[0]));
+    sandbox.write("slow", report(rates[1]));
+    let (next, slow) = (sandbox.path("next"), sandbox.path("slow"));
+    let command = format!("cat {0} && cp {1} {0}", next.display(), slow.display());
+    sandbox.write("w.toml", format!("format = 1\n[measure]\ncommand = '{command}'\nreader = 'perf-bench'"));
+    let main = sandbox.spectax("run -b w.toml --replicates 2 --format json").exits(0).json()["series"][0].take();
+    assert!(main["unit"] == "GB/s" && main["mean"] == 0.5, "{main}");
+}
+
 /// Each tool is run for real, once for `show` and once as a workload.
 #[test]
 #[ignore = "needs perf, sysbench, fio, nginx and ab; scripts/test runs it"]

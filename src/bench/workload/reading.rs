@@ -7,6 +7,7 @@ use crate::formats::import::{self, LoadReport, apachebench, oha, pgbench, redis_
 use crate::formats::workload::pattern;
 use crate::model::benchmark::WALL_TIME;
 use crate::model::results::{Better, Metric};
+use crate::model::unit;
 use crate::model::workload::{Measure, Reader};
 use crate::sys::child;
 
@@ -18,6 +19,14 @@ pub struct Figures {
     pub values: Vec<(Metric, Option<f64>)>,
     pub work: f64,
     pub timing: Timing,
+}
+
+impl Figures {
+    /// The value in the unit of `metric`, since a tool may choose another unit for each run.
+    pub fn value_of(&self, metric: &Metric) -> Option<f64> {
+        let (read, value) = self.values.iter().find(|(read, _)| read.name == metric.name)?;
+        Some((*value)? * unit::factor(&read.unit, &metric.unit)?)
+    }
 }
 
 /// Whose clock the main metric comes from.
@@ -166,6 +175,13 @@ mod tests {
     fn the_last_match_counts_and_only_the_main_metric_must_be_there() {
         let figures = read_with(METRICS, "rate 1\nrate 2.5e1\n").unwrap();
         assert_eq!(Vec::from_iter(figures.values.iter().map(|(_, value)| *value)), [Some(25.0), None]);
+    }
+
+    #[test]
+    fn a_figure_is_given_in_the_unit_that_the_warm_up_had() {
+        let figures = read_with(METRICS, "rate 2\ntail 1500").unwrap();
+        let value_in = |unit| figures.value_of(&Metric::new("tail", unit, Better::Lower));
+        assert_eq!([value_in("ms"), value_in("s"), value_in("MB")], [Some(1500.0), Some(1.5), None]);
     }
 
     #[test]

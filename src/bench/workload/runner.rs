@@ -272,9 +272,8 @@ impl Runner {
     }
 
     fn reading(&self, Measured { figures, warnings, .. }: Measured) -> Reading {
-        let value_of = |metric: &Metric| figures.values.iter().find(|(read, _)| read == metric)?.1;
         Reading {
-            values: self.metrics.iter().map(value_of).collect(),
+            values: self.metrics.iter().map(|metric| figures.value_of(metric)).collect(),
             work: figures.work,
             warnings,
             ..Reading::default()

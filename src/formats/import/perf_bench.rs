@@ -7,6 +7,10 @@ use super::load::{each_line, last_digit, leading_number};
 use super::{Importer, ReadContext, quote, settings};
 use crate::model::results::{Better, Metric};
 
+/// perf picks the unit that suits each result, so one slow run has another than the rest. All are given in the largest.
+/// These are its units with how many of each make that one. Its multiples are of 1,024.
+const RATE_UNITS: [(&str, u32); 4] = [("GB/sec", 1), ("MB/sec", 1 << 10), ("KB/sec", 1 << 20), ("bytes/sec", 1 << 30)];
+
 pub(super) const FORMAT: Importer<str> = Importer { name: "perf-bench", recognises, read };
 
 fn recognises(text: &str) -> bool {
@@ -25,7 +29,28 @@ struct Test<'a> {
     heading: &'a str,
     /// The remarks that say how much work it does.
     load: Vec<String>,
-    figures: Vec<(Metric, &'a str)>,
+    figures: Vec<Figure<'a>>,
+}
+
+struct Figure<'a> {
+    metric: Metric,
+    printed: &'a str,
+    /// What brings the printed number to the metric's unit.
+    factor: f64,
+}
+
+impl<'a> Figure<'a> {
+    fn new(name: &str, unit: &str, better: Better, printed: &'a str) -> Self {
+        Self { metric: Metric::new(name, unit, better), printed, factor: 1.0 }
+    }
+
+    /// Absent unless `unit` is one of bytes each second.
+    fn of_memory(printed: &'a str, unit: &str) -> Option<Self> {
+        let (_, in_the_largest) = RATE_UNITS.iter().find(|(name, _)| *name == unit)?;
+        // A slip in perf's format puts a `d` after a number of kilobytes.
+        let figure = Self::new("throughput", "GB/s", Better::Higher, printed.trim_end_matches('d'));
+        Some(Self { factor: f64::from(*in_the_largest).recip(), ..figure })
+    }
 }
 
 fn read(text: &str, _: ReadContext, collector: &mut Collector) -> Result<()> {
@@ -55,9 +80,9 @@ fn read(text: &str, _: ReadContext, collector: &mut Collector) -> Result<()> {
         let settings = settings::line("load", &load.join("; "))
             + &settings::line("heading", if has_headings { heading } else { "" });
         let key = SeriesKey { settings: &settings, ..SeriesKey::of(&name) };
-        for (metric, figure) in figures {
-            collector.last_digit = last_digit(figure);
-            collector.add(key, &metric, leading_number(figure)?);
+        for Figure { metric, printed, factor } in figures {
+            collector.last_digit = last_digit(printed).map(|digit| digit * factor);
+            collector.add(key, &metric, leading_number(printed)? * factor);
         }
     }
     Ok(())
@@ -65,8 +90,8 @@ fn read(text: &str, _: ReadContext, collector: &mut Collector) -> Result<()> {
 
 impl<'a> Test<'a> {
     fn read(&mut self, line: &'a str, collector: &mut Collector) {
-        let lower = |name, unit| Metric::new(name, unit, Better::Lower);
-        let throughput = |unit: &str| Metric::new("throughput", &unit.replace("/sec", "/s"), Better::Higher);
+        let lower = |name, unit, printed| Figure::new(name, unit, Better::Lower, printed);
+        let higher = |name: &str, unit, printed| Figure::new(name, unit, Better::Higher, printed);
         match line.split_whitespace().collect::<Vec<_>>()[..] {
             // Once the result has been read, a line that starts with `#` is root's prompt and not a remark.
             ["#", ref words @ ..] | ["Run", "summary", _, _, ref words @ ..] if self.figures.is_empty() => {
@@ -74,18 +99,20 @@ impl<'a> Test<'a> {
                 let lasting = words.iter().filter(|word| !word.starts_with("0x"));
                 self.load.push(lasting.copied().collect::<Vec<_>>().join(" "));
             }
-            ["Total", "time:", seconds, "[sec]"] => self.figures.push((lower("total time", "s"), seconds)),
+            ["Total", "time:", seconds, "[sec]"] => self.figures.push(lower("total time", "s", seconds)),
             // This figure is printed after the total time. It is put first, because it has more digits and does not
             // depend on the number of loops.
-            [time, "usecs/op"] => self.figures.insert(0, (lower("time", "µs"), time)),
-            [rate, unit @ ("GB/sec" | "MB/sec" | "KB/sec")] => self.figures.push((throughput(unit), rate)),
-            [cycles, "cycles/byte"] => self.figures.push((lower("cycles a byte", "cycles"), cycles)),
-            ["Averaged", rate, "operations/sec", ..] => self.figures.push((throughput("ops/s"), rate)),
+            [time, "usecs/op"] => self.figures.insert(0, lower("time", "µs", time)),
+            [rate, unit] if unit.ends_with("B/sec") || unit == "bytes/sec" => {
+                self.figures.extend(Figure::of_memory(rate, unit))
+            }
+            [cycles, "cycles/byte"] => self.figures.push(lower("cycles a byte", "cycles", cycles)),
+            ["Averaged", rate, "operations/sec", ..] => self.figures.push(higher("throughput", "ops/s", rate)),
             ["Averaged", count, kind, "operations", ..] => {
-                self.figures.push((Metric::new(&format!("{kind} operations"), "count", Better::Higher), count))
+                self.figures.push(higher(&format!("{kind} operations"), "count", count))
             }
             ["Wokeup" | "Requeued" | "Awoke" | "Avg", .., "in", time, "ms", _] => {
-                self.figures.push((lower("time", "ms"), time))
+                self.figures.push(lower("time", "ms", time))
             }
             // These are single threads and rounds, which the result sums up.
             [first, ..] if first.starts_with('[') => {}
