@@ -65,6 +65,12 @@ fn a_command_that_only_reads_is_sliced_unasked() {
 }
 
 #[test]
+fn four_conditions_take_whole_turns_unless_a_length_is_given() {
+    let line = "ab default default default default --slice auto --replicates 1 --format json -- sh job.sh";
+    assert!(!is_sliced(&with_job("spin").spectax(line).exits(0)));
+}
+
+#[test]
 fn two_copies_of_a_command_that_writes_never_run_at_once_unasked() {
     let sandbox = with_job("set -e; mkdir lock; echo >> runs; spin; spin; rmdir lock");
     let outcome = sandbox.spectax(&format!("{AB} -- sh job.sh")).exits(0);

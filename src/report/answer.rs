@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::document::{Document, Tone};
 use super::measured_advice::MeasuredAdvice;
+use super::origin::Origin;
 use super::update::UpdateAnswer;
 use super::{experiment, html};
 use crate::analysis::attribution::{self, Attribution};
@@ -18,7 +19,6 @@ use crate::analysis::totals;
 use crate::bill::crosscheck::{self, Crosscheck};
 use crate::formats::samples_csv;
 use crate::model::design::Design;
-use crate::model::host::Host;
 use crate::model::results::{QuotaRecord, Results, Run, Stop};
 use crate::model::warning::Warning;
 use crate::report;
@@ -30,9 +30,6 @@ pub struct About {
     /// Those of the command that makes it, without the program's name.
     pub arguments: Vec<String>,
 }
-
-/// A machine that an answer is about, and the time of its figures in RFC 3339, unless that is now.
-pub type Origin<'a> = (&'a Host, Option<&'a str>);
 
 pub trait Answer {
     /// The web page's title.

@@ -10,8 +10,6 @@ use crate::model::counts::Stretch;
 
 /// A mitigation whose whole range is below this cost, in per cent, gets no bar.
 const LEAST_COST_PCT: f64 = 0.05;
-/// Nor does a service that uses less of one CPU than this, in per cent, unless it is the dearest.
-const LEAST_CPU_PCT: f64 = 0.5;
 
 /// A bar for each mitigation, and one for all of them together.
 pub fn by_mitigation(estimate: &Estimate) -> Bars {
@@ -51,10 +49,10 @@ pub fn by_machine(bills: &[(String, Bill)]) -> Bars {
     Bars::of_costs("Cost by machine", axis_title, bills.iter().map(row).collect())
 }
 
-/// A bar for each of the `most` dearest services, divided by mitigation, and one for the whole machine.
+/// A bar for each of the `shown` services, divided by mitigation, and one for the whole machine.
 ///
 /// Bars are CPUs lost. In per cent, a service that is all but idle could have the longest.
-pub fn by_service(top: &Top, most: usize) -> Bars {
+pub fn by_service(top: &Top, shown: &[&Service]) -> Bars {
     let row = |service: &Service| BarRow {
         label: service.name.clone(),
         detail: match service.cost_pct.zip(service.cost_range_pct) {
@@ -67,8 +65,7 @@ pub fn by_service(top: &Top, most: usize) -> Bars {
         parts: parts(&service.shares),
         ..BarRow::default()
     };
-    let others = top.services.iter().skip(1).filter(|service| service.cpu_pct >= LEAST_CPU_PCT);
-    let mut rows: Vec<BarRow> = top.services.first().into_iter().chain(others).take(most).map(row).collect();
+    let mut rows: Vec<BarRow> = shown.iter().copied().map(row).collect();
     let left_out = top.services.len() - rows.len();
     rows.push(BarRow {
         label: if top.hidden { "All that could be seen" } else { "The whole machine" }.to_owned(),

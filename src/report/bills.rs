@@ -6,9 +6,10 @@ use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
 
-use super::answer::{About, Answer, Origin, json};
+use super::answer::{About, Answer, json};
 use super::document::{Column, Document, Text, Tone};
 use super::number::{UNKNOWN, percent, percent_range, roughly};
+use super::origin::Origin;
 use super::prometheus::Metrics;
 use super::text::subject;
 use super::{bill_charts, callers, doubt, estimate, html, incomplete};
@@ -192,7 +193,10 @@ impl Answer for Bills {
     }
 
     fn origins(&self) -> Vec<Origin<'_>> {
-        self.bills.iter().map(|(_, bill)| (&bill.host, bill.estimate.made.as_deref())).collect()
+        self.bills
+            .iter()
+            .map(|(name, bill)| Origin { name: Some(name), host: &bill.host, time: bill.estimate.made.as_deref() })
+            .collect()
     }
 
     fn json(&self) -> Result<String> {

@@ -62,15 +62,22 @@ pub struct Column {
     pub title: String,
     /// Numbers align right, and are never wrapped.
     pub numeric: bool,
+    /// Whether backticks in its cells mark code, as in a paragraph. In a user's name for something they do not.
+    pub marks_code: bool,
 }
 
 impl Column {
     pub fn words(title: impl Into<String>) -> Self {
-        Self { title: title.into(), numeric: false }
+        Self { title: title.into(), numeric: false, marks_code: false }
     }
 
     pub fn numbers(title: impl Into<String>) -> Self {
-        Self { title: title.into(), numeric: true }
+        Self { title: title.into(), numeric: true, marks_code: false }
+    }
+
+    /// For spectax's own sentences.
+    pub fn sentences(title: impl Into<String>) -> Self {
+        Self { marks_code: true, ..Self::words(title) }
     }
 }
 

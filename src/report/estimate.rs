@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 
-use super::answer::{About, Answer, Origin, json};
+use super::answer::{About, Answer, json};
 use super::document::{Column, Document, Text, Tone};
 use super::number::{UNKNOWN, percent, percent_range, plain, quantity, roughly};
+use super::origin::Origin;
 use super::prometheus::Metrics;
 use super::text::{capitalised, part_of_that, subject};
 use super::{beside, bill_charts, callers, doubt, incomplete};
@@ -61,7 +62,7 @@ impl Answer for Bill {
     }
 
     fn origins(&self) -> Vec<Origin<'_>> {
-        vec![(&self.host, self.estimate.made.as_deref())]
+        vec![Origin::of(&self.host, self.estimate.made.as_deref())]
     }
 
     fn json(&self) -> Result<String> {

@@ -3,8 +3,9 @@
 use anyhow::Result;
 
 use super::advise::AdviceAnswer;
-use super::answer::{About, Answer, ComparisonAnswer, Origin, json, sole_run};
+use super::answer::{About, Answer, ComparisonAnswer, json, sole_run};
 use super::document::Document;
+use super::origin::Origin;
 use crate::advice::{Request, advise};
 use crate::analysis::comparison::Options;
 use crate::model::design::{LineSource, MeasuredLine};

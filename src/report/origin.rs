@@ -2,13 +2,28 @@
 
 use std::time::SystemTime;
 
-use super::answer::Origin;
 use super::document::Document;
 use super::inspect;
+use crate::model::host::Host;
 use crate::model::mitigation::{self, Activity};
 use crate::model::results::Results;
 
 const MOST_LINES: usize = 8;
+
+/// A machine that an answer is about.
+pub struct Origin<'a> {
+    /// What the answer calls it, if the answer is about several.
+    pub name: Option<&'a str>,
+    pub host: &'a Host,
+    /// The time of its figures in RFC 3339, unless that is now.
+    pub time: Option<&'a str>,
+}
+
+impl<'a> Origin<'a> {
+    pub fn of(host: &'a Host, time: Option<&'a str>) -> Self {
+        Self { name: None, host, time }
+    }
+}
 
 pub fn of_results(results: &Results) -> Vec<Origin<'_>> {
     let mut origins = Vec::new();
@@ -16,13 +31,13 @@ pub fn of_results(results: &Results) -> Vec<Origin<'_>> {
         let Some(record) = &run.experiment else { continue };
         let verified: Vec<_> = run.conditions.iter().filter_map(|condition| condition.verified.as_ref()).collect();
         let hosts = if verified.is_empty() { Vec::from_iter(&run.host) } else { verified };
-        origins.extend(hosts.into_iter().map(|host| (host, Some(record.started.as_str()))));
+        origins.extend(hosts.into_iter().map(|host| Origin::of(host, Some(&record.started))));
     }
     origins
 }
 
 /// The machine and the day, for the top of a page.
-pub fn byline((host, time): &Origin) -> Vec<String> {
+pub fn byline(Origin { host, time, .. }: &Origin) -> Vec<String> {
     vec![inspect::one_line(host), day(*time)]
 }
 
@@ -33,7 +48,7 @@ fn day(time: Option<&str>) -> String {
 }
 
 pub fn document(origins: &[Origin]) -> Document {
-    let line = |(host, time): &Origin| {
+    let line = |Origin { name, host, time }: &Origin| {
         let running: Vec<&str> = mitigation::of_host(host)
             .filter(|row| row.activity(host) == Activity::Running)
             .map(|row| row.name)
@@ -45,7 +60,8 @@ pub fn document(origins: &[Origin]) -> Document {
         } else {
             running.join(", ")
         };
-        format!("{}, on {}. Mitigations running: {running}.", inspect::one_line(host), day(*time))
+        let name = name.map(|name| format!("{name}: ")).unwrap_or_default();
+        format!("{name}{}, on {}. Mitigations running: {running}.", inspect::one_line(host), day(*time))
     };
     let lines = indexmap::IndexSet::<String>::from_iter(origins.iter().map(line));
     let mut document = Document::default();

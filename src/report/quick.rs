@@ -3,9 +3,10 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::answer::{self, Answer, Origin};
+use super::answer::{self, Answer};
 use super::document::{Column, Document, Text, Tone};
 use super::number::{UNKNOWN, percent, percent_range, quantity, roughly};
+use super::origin::Origin;
 use super::text::{capitalised, shortened};
 use super::{beside, comparison, doubt, estimate, experiment, inspect, overview, price};
 use crate::advice::inspection;
@@ -282,7 +283,7 @@ impl Answer for QuickAnswer<'_> {
     }
 
     fn origins(&self) -> Vec<Origin<'_>> {
-        vec![(self.host, None)]
+        vec![Origin::of(self.host, None)]
     }
 
     fn json(&self) -> Result<String> {

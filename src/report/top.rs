@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 
-use super::answer::{Answer, Origin, json};
+use super::answer::{Answer, json};
 use super::document::{Column, Document, Tone};
 use super::money;
 use super::number::{UNKNOWN, percent, percent_range, quantity};
+use super::origin::Origin;
 use super::prometheus::Metrics;
 use super::text::count;
 use crate::bill::top::{Service, Top};
@@ -19,6 +20,13 @@ const IDLE_CPUS: f64 = 0.02;
 
 pub fn cpus(count: f64) -> String {
     format!("{count:.2}")
+}
+
+/// The dearest service, and the next ones that did enough work for their figures to be more than zeros.
+pub fn worth_showing(services: &[Service], most: usize) -> Vec<&Service> {
+    const LEAST_CPU_PCT: f64 = 0.5;
+    let others = services.iter().skip(1).filter(|service| service.cpu_pct >= LEAST_CPU_PCT);
+    services.first().into_iter().chain(others).take(most).collect()
 }
 
 fn headline(top: &Top) -> String {
@@ -87,11 +95,13 @@ impl Answer for Top {
         {
             document.paragraph(sentences);
         }
-        document.bars(super::bill_charts::by_service(self, MOST_ROWS));
-        document.table(columns, self.services.iter().take(MOST_ROWS).map(row).collect());
+        let shown = worth_showing(&self.services, MOST_ROWS);
+        document.bars(super::bill_charts::by_service(self, &shown));
+        document.table(columns, shown.iter().copied().map(row).collect());
         document.append(super::incomplete::document(self.services.iter().flat_map(|service| &service.shares)));
-        let rest = self.services.len().saturating_sub(MOST_ROWS);
-        let rest = if rest > 0 { format!("Not shown: {}. ", count(rest, "cheaper service")) } else { String::new() };
+        let rest = self.services.len() - shown.len();
+        let rest =
+            if rest > 0 { format!("Not shown: {}. ", count(rest, "idle or cheaper service")) } else { String::new() };
         document.paragraph(Tone::Quiet.of(format!(
             "{rest}Watched for {}. A cost is extra CPU time for the same work. Where too few calls were seen, a \
              range has no upper end. A row in brackets belongs to no service. `spectax estimate --pid` looks closer at one service.",
@@ -102,7 +112,7 @@ impl Answer for Top {
     }
 
     fn origins(&self) -> Vec<Origin<'_>> {
-        vec![(&self.host, Some(&self.made))]
+        vec![Origin::of(&self.host, Some(&self.made))]
     }
 
     fn json(&self) -> Result<String> {

@@ -3,9 +3,10 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::answer::{self, Answer, ComparisonAnswer, Origin};
+use super::answer::{self, Answer, ComparisonAnswer};
 use super::document::{Column, Document, Text, Tone};
 use super::number::{UNKNOWN, percent, percent_range};
+use super::origin::Origin;
 use super::text::subject;
 use super::{comparison, doubt, experiment, incomplete};
 use crate::analysis::attribution::{Cost, REMAINDER};

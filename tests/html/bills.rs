@@ -122,6 +122,7 @@ fn machines_are_drawn_under_their_names_which_a_saved_file_keeps() {
     let sandbox = sandbox_with(|_| ());
     let fresh = page_of(&sandbox, &format!("{ESTIMATE} --machine old.txt --machine new.txt -o two.json"));
     assert_holds(first_chart(&fresh), &["Cost by machine", ">old <", ">new <", "Gold 6130", "Page-table isolation"]);
+    assert_holds(fresh.split_once("Where and when").unwrap().1, &["<li>old: ", "<li>new: "]);
     assert_eq!(first_chart(&page_of(&sandbox, "show two.json")), first_chart(&fresh));
     sandbox.spectax("compare two.json --baseline new").exits(0).prints("The bill of old is");
 }
@@ -213,6 +214,7 @@ fn advice_makes_its_whole_case_before_the_details() {
         case = case.split_once(next).unwrap_or_else(|| panic!("`{next}` is missing or out of order:\n{page}")).1;
     }
     assert_holds(section(&page, "details"), &["What the kernel will report", "To measure it first", "Where and when"]);
+    assert!(!page.contains('`'), "{page}");
 }
 
 #[test]

@@ -5,9 +5,10 @@ mod sheet;
 
 use anyhow::Result;
 
-use super::answer::{About, Answer, Origin, json};
+use super::answer::{About, Answer, json};
 use super::document::{Column, Document, Text, Tone};
 use super::number::{percent, roughly};
+use super::origin::Origin;
 use super::text::subject;
 use crate::advice::apply::{self, Steps};
 use crate::advice::{Advice, Verdict};
@@ -62,7 +63,7 @@ impl Answer for AdviceAnswer {
     }
 
     fn origins(&self) -> Vec<Origin<'_>> {
-        vec![(&self.host, None)]
+        vec![Origin::of(&self.host, None)]
     }
 
     fn json(&self) -> Result<String> {
@@ -229,7 +230,7 @@ impl AdviceAnswer {
 
 fn judged(document: &mut Document, verdict: &Verdict) {
     let idle = verdict.idle_words.iter().map(|idle| vec![idle.word.clone(), idle.why.clone()]);
-    table(document, "Words that do nothing here", words(["word", "why"]), idle);
+    table(document, "Words that do nothing here", vec![Column::words("word"), Column::sentences("why")], idle);
     if !verdict.not_judged.is_empty() {
         let words = verdict.not_judged.join(" ");
         document.paragraph(format!("Not judged, because no status line shows what it does: `{words}`."));
@@ -262,7 +263,7 @@ fn words<const N: usize>(titles: [&str; N]) -> Vec<Column> {
 }
 
 fn with_figure(first: &str, figure: &str, last: &str) -> Vec<Column> {
-    vec![Column::words(first), Column::numbers(figure), Column::words(last)]
+    vec![Column::words(first), Column::numbers(figure), Column::sentences(last)]
 }
 
 /// Leaves out a table that has no rows, with its heading.

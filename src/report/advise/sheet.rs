@@ -5,11 +5,13 @@ use anyhow::Result;
 use super::AdviceAnswer;
 use crate::bill::Effect;
 use crate::model::results::Basis;
-use crate::report::answer::{About, Answer, Origin};
+use crate::report::answer::{About, Answer};
 use crate::report::bars::{BarRow, Bars};
 use crate::report::document::Document;
 use crate::report::html::{self, Sheet};
 use crate::report::number::{roughly, roughly_between};
+use crate::report::origin::Origin;
+use crate::report::top::worth_showing;
 use crate::report::text::subject;
 use crate::report::{bill_charts, origin};
 
@@ -75,7 +77,7 @@ impl AdviceAnswer {
             None => format!("What mitigations cost {work} today is unknown."),
         });
         let chart = match &self.services {
-            Some(top) => bill_charts::by_service(top, MOST_SERVICES),
+            Some(top) => bill_charts::by_service(top, &worth_showing(&top.services, MOST_SERVICES)),
             None => bill_charts::by_mitigation(today),
         };
         document.bars(Bars { title: String::new(), ..chart });

@@ -81,14 +81,16 @@ fn decisions(steps: &[Step]) -> Document {
     let has_options = steps.iter().any(|step| !step.cheaper_options.is_empty());
     let row = |(place, step): (usize, &Step)| {
         let cells = [numbered(place, &step.mitigation), step.protects_against.join("; "), step.parameters.join(" ")];
-        let options = has_options.then(|| step.cheaper_options.join(" ").replace('`', ""));
+        let options = has_options.then(|| step.cheaper_options.join(" "));
         cells.into_iter().chain(options).map(Text::from).collect()
     };
-    let titles =
-        ["mitigation", "protects against", "switched off by"].into_iter().chain(has_options.then_some("cheaper"));
+    let mut columns = Vec::from(["mitigation", "protects against", "switched off by"].map(Column::words));
+    if has_options {
+        columns.push(Column::sentences("cheaper"));
+    }
     let mut document = Document::default();
     document.heading("What each one buys");
-    document.table(titles.map(Column::words).collect(), steps.iter().enumerate().map(row).collect());
+    document.table(columns, steps.iter().enumerate().map(row).collect());
     document
 }
 
