@@ -44,6 +44,8 @@ pub fn parts(published: Published, timed: Option<Here>) -> Vec<Part> {
             prices.push((mechanism, price, source));
         }
     }
+    // A part is named after its first mechanism, and RSB filling is only a small addition to any other.
+    prices.sort_by_key(|(mechanism, ..)| *mechanism == Mechanism::RsbFill);
     if let Some(call_ns) = call_ns {
         fit_into_a_call(&mut prices, call_ns);
     }
@@ -71,8 +73,8 @@ pub fn figure_of(mechanism: Mechanism, host: &Host) -> &'static str {
         Mechanism::PageTableSwitch if lacks_pcid(host) => "page-table-switch-without-pcid",
         Mechanism::Retpoline if is_lfence_retpoline(host) => "retpoline-lfence",
         Mechanism::ReturnThunk if is_safe_ret(host) => "safe-ret",
-        // A kernel that knows nothing of MDS is older than the microcode that made the write cheaper.
-        Mechanism::Ibrs if ["mds", "retbleed"].iter().all(|flaw| host.vulnerability(flaw).is_none()) => "ibrs-2018",
+        // Such a kernel is older than the microcode that made the write cheaper.
+        Mechanism::Ibrs if knows_only_flaws_of_2018(host) => "ibrs-2018",
         Mechanism::EntryIbpb => "ibpb",
         _ => mechanism.name(),
     }
@@ -160,6 +162,11 @@ fn on_each_entry(price: Bounded) -> UnitCosts {
 
 fn lacks_pcid(host: &Host) -> bool {
     Arch::of(host) == Arch::X86 && host.cpu.pcid == Some(false)
+}
+
+fn knows_only_flaws_of_2018(host: &Host) -> bool {
+    const FLAWS: [&str; 5] = ["meltdown", "spectre_v1", "spectre_v2", "spec_store_bypass", "l1tf"];
+    host.vulnerabilities.iter().all(|line| FLAWS.contains(&line.name.as_str()))
 }
 
 fn spectre_v2_line(host: &Host) -> String {

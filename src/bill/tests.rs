@@ -374,3 +374,22 @@ fn a_kernel_without_the_patches_against_bhi_pays_a_retpoline_on_every_call() {
     };
     assert_eq!([cost("5.11.0", ""), cost("5.15.0", "; BHI: Not affected"), cost("6.9.0", "")], [10.0, 0.0, 0.0]);
 }
+
+#[test]
+fn rsb_filling_gives_its_name_only_to_a_cost_that_is_all_its_own() {
+    let title = |defence: &str| {
+        let host = Host::with_lines(&[("spectre_v2", &format!("Mitigation: {defence}; RSB filling"))]);
+        let pricing = today::pricing(Here { host: &host, prices: &TimedPrices::default() });
+        pricing.parts.unwrap().remove(0).title
+    };
+    assert_eq!(["IBRS", "Enhanced IBRS", "Retpolines"].map(title), ["IBRS", "enhanced IBRS", "retpolines"]);
+}
+
+#[test]
+fn a_list_that_lacks_mds_but_has_a_later_flaw_is_not_from_2018() {
+    let figure = |flaw| {
+        let host = Host::with_lines(&[("spectre_v2", "Mitigation: IBRS"), (flaw, "Not affected")]);
+        mechanisms::figure_of(Mechanism::Ibrs, &host)
+    };
+    assert_eq!(["l1tf", "srbds"].map(figure), ["ibrs-2018", "ibrs"]);
+}
