@@ -11,7 +11,7 @@ pub const SMALL_TRANSFER_BYTES: f64 = 4096.0;
 pub const ASK_FOR_CALLERS: &str = ": `estimate --callers` says where, and how much";
 
 /// The calls that a remedy is for, and the remedy.
-const REMEDIES: [(&str, &str); 9] = [
+const REMEDIES: [(&str, &str); 10] = [
     ("read write pread64 pwrite64 readv writev", "move more in each request"),
     ("recvfrom sendto recvmsg sendmsg", "send fewer and larger messages, as by pipelining requests"),
     (
@@ -19,6 +19,7 @@ const REMEDIES: [(&str, &str); 9] = [
         "the vDSO reads the clock without the kernel, if the clock source allows it (tsc does) and the program uses \
          the C library",
     ),
+    ("fsync fdatasync sync_file_range", "each waits for the disk, so commit several records with one"),
     ("sched_yield", "the program yields while it waits for a lock: spin a little first, or sleep on a futex"),
     ("futex", "threads wait for each other: use fewer of them, or hand over work in batches"),
     ("epoll_ctl", "register each socket once, edge-triggered, instead of changing its events for every request"),

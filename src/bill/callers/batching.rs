@@ -212,8 +212,8 @@ impl Case<'_> {
         let kinds = [
             (Obstacle::Synced, scaled(|payment| payment.site.breaks.syncs)),
             (Obstacle::Scattered, scaled(|payment| payment.site.breaks.jumps)),
-            (Obstacle::RequestReply, scaled(|payment| payment.site.breaks.replies)),
             (Obstacle::ShortLived, scaled(|payment| payment.site.breaks.closes)),
+            (Obstacle::RequestReply, scaled(|payment| payment.site.breaks.replies)),
             (Obstacle::Waiting, self.waits()),
         ];
         let most = kinds.iter().map(|(_, count)| *count).fold(0.0, f64::max);
@@ -314,6 +314,10 @@ impl Case<'_> {
             }
             Obstacle::Waiting => {
                 ", and has to wait for each. Only the sender can change that, by sending more at once."
+            }
+            Obstacle::ShortLived if ["tcp", "unix"].contains(&self.file.kind.as_str()) => {
+                ", on connections that are closed after a call or two. Keeping each open for many requests would save the \
+                 calls that make and close it."
             }
             Obstacle::ShortLived => {
                 ", and closes the descriptor after about one call. Keep it open, or use fewer and larger files."

@@ -34,6 +34,8 @@ const MOST_ERROR_POINTS: f64 = 5.0;
 /// Narrower stacks could not be seen in a flame graph, and are drawn as one.
 const NARROWEST_STACK_PCT: f64 = 0.05;
 const MOST_FILES: usize = 20;
+/// If a smaller part of a file's calls has a known size, those say nothing of the rest.
+const LEAST_PART_SIZED: f64 = 0.2;
 
 /// Adds the split to `estimate`, which is the bill of `counts`.
 pub fn add(estimate: &mut Estimate, sampled: &Callers, counts: &Counts, pricing: &Pricing) {
@@ -141,11 +143,12 @@ fn files(payments: &[Payment]) -> Vec<BusyFile> {
         let sized = || group.iter().filter(|payment| is_sized(payment.site));
         let sized_calls: f64 = sized().map(|payment| payment.count).sum();
         let bytes: f64 = sized().map(|payment| payment.bytes()).sum();
+        let calls: f64 = group.iter().map(|payment| payment.count).sum();
         files.push(BusyFile {
             name: name.clone(),
             kind: if kind.is_empty() { None } else { Some(kind.clone()) },
-            calls: group.iter().map(|payment| payment.count).sum::<f64>().round() as u64,
-            bytes_each: if sized_calls > 0.0 { Some(bytes / sized_calls) } else { None },
+            calls: calls.round() as u64,
+            bytes_each: if sized_calls > LEAST_PART_SIZED * calls { Some(bytes / sized_calls) } else { None },
             share_pct: group.iter().map(|payment| payment.share_pct).sum(),
         });
     }

@@ -148,6 +148,8 @@ fn a_buffer_is_advised_only_where_it_can_fill() {
     assert_eq!(judged("file", |site| site.bytes *= 4096.0), Err(Obstacle::Large));
     assert_eq!(judged("tcp", |site| site.breaks.replies = 4100.0), Err(Obstacle::RequestReply));
     assert_eq!(judged("tcp", |site| site.breaks.replies = 2050.0), Ok(Some(2)));
+    let one_request_each = |site: &mut Site| (site.breaks.replies, site.breaks.closes) = (4000.0, 2700.0);
+    assert_eq!(judged("tcp", one_request_each), Err(Obstacle::ShortLived));
     assert_eq!(judged("udp", |_| {}), Err(Obstacle::Datagrams));
     assert_eq!(judged("udp", |site| site.breaks.replies = 4000.0), Err(Obstacle::RequestReply));
     assert_eq!(judged("unix", |site| site.file.as_mut().unwrap().keeps_messages = true), Err(Obstacle::Datagrams));

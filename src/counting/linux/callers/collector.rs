@@ -57,6 +57,8 @@ pub struct Collector {
     ticks: Vec<(usize, bool)>,
     /// The CPU time that those stand for.
     pub seconds_timed: f64,
+    /// How many runs of the work have ended.
+    pub runs: usize,
     has_lost_changes: bool,
     own_process: u32,
     strangers: HashSet<u32>,
@@ -75,6 +77,7 @@ impl Collector {
             observations: Vec::new(),
             ticks: Vec::new(),
             seconds_timed: 0.0,
+            runs: 0,
             has_lost_changes: false,
             own_process: std::process::id(),
             strangers: HashSet::new(),
@@ -175,6 +178,7 @@ impl Collector {
             bytes,
             offset,
             thread: sample.thread,
+            run: self.runs,
             weight: sample.weight,
         });
     }
@@ -212,6 +216,7 @@ impl Collector {
         self.name_stacks();
         self.unwinder.clean_up();
         sites::fill_in_files(&mut self.observations, &self.stacks, &mut self.files);
+        sites::join_passing_ports(&mut self.observations, &mut self.files);
         let sites = sites::of(&self.observations, &self.weights, &self.stacks, &self.files);
         let functions = Vec::from_iter(self.functions);
         let mut origins = BTreeMap::new();

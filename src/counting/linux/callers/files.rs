@@ -52,6 +52,18 @@ impl Files {
         self.all.insert_full(OpenFile { name: None, ..self.all[file].clone() }).0
     }
 
+    /// The index of a file that is like `file`, but stands for any port, if its own is one that the kernel hands out.
+    pub fn on_any_port(&mut self, file: usize) -> Option<usize> {
+        const FIRST_PORT_HANDED_OUT: u16 = 32768;
+        let known = &self.all[file];
+        let (rest, port) = known.name.as_ref()?.rsplit_once(':')?;
+        if !["tcp", "udp"].contains(&known.kind.as_str()) || port.parse::<u16>().ok()? < FIRST_PORT_HANDED_OUT {
+            return None;
+        }
+        let general = OpenFile { name: Some(format!("{rest}:*")), ..known.clone() };
+        Some(self.all.insert_full(general).0)
+    }
+
     /// The files whose descriptors went back and forth. Calls on one may have been taken for calls on another.
     pub fn doubted(&self) -> HashSet<usize> {
         let restless = self.histories.values().filter(|(_, returns)| *returns > USUAL_CHANGES);

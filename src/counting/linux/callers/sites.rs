@@ -21,6 +21,8 @@ pub struct Observation {
     /// Where in the file, for a call that says so.
     pub offset: Option<u64>,
     pub thread: u32,
+    /// How many runs of the work came before this one.
+    pub run: usize,
     pub weight: usize,
 }
 
@@ -85,6 +87,24 @@ pub fn fill_in_files(observations: &mut [Observation], stacks: &[Stack], files: 
                     variant.clone_from(&files.get(*file).kind);
                 }
             }
+        }
+    }
+}
+
+/// A server that gets a new port in each run is still one server. So ports that came up in only one run get one name.
+pub fn join_passing_ports(observations: &mut [Observation], files: &mut Files) {
+    let mut runs_of: HashMap<usize, HashSet<usize>> = HashMap::new();
+    for seen in observations.iter() {
+        if let Some(file) = seen.file {
+            runs_of.entry(file).or_default().insert(seen.run);
+        }
+    }
+    if observations.iter().all(|seen| seen.run == observations[0].run) {
+        return;
+    }
+    for file in observations.iter_mut().filter_map(|seen| seen.file.as_mut()) {
+        if runs_of[file].len() == 1 {
+            *file = files.on_any_port(*file).unwrap_or(*file);
         }
     }
 }
@@ -187,4 +207,34 @@ pub fn times(callers: &Callers, ticks: &[(usize, bool)], stacks: &[Stack], slowd
     }
     let paths = by_path.into_iter().map(|(path, [user, kernel])| TimedPath { functions: path.to_vec(), kernel, user });
     Some(Times { kernel: by_stack.values().map(|[_, kernel]| kernel).sum(), paths: paths.collect() })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+    use std::os::fd::AsRawFd;
+
+    use super::*;
+
+    #[test]
+    fn a_server_with_a_new_port_in_each_run_is_one_server() {
+        let listeners = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let mut files = Files::default();
+        let [first, second, lasting] =
+            listeners.each_ref().map(|listener| files.of(std::process::id(), listener.as_raw_fd() as u32, "test"));
+        let mut observations = [(0, first), (0, lasting), (1, second), (1, lasting)].map(|(run, file)| Observation {
+            stack: 0,
+            entry: Entry::Wait,
+            file: Some(file),
+            bytes: 0.0,
+            offset: None,
+            thread: 0,
+            run,
+            weight: 0,
+        });
+        join_passing_ports(&mut observations, &mut files);
+        let names = observations.map(|seen| files.get(seen.file.unwrap()).name.clone().unwrap());
+        let own = format!("TCP clients of {}", listeners[2].local_addr().unwrap());
+        assert_eq!(names, ["TCP clients of 127.0.0.1:*", &own, "TCP clients of 127.0.0.1:*", &own]);
+    }
 }
