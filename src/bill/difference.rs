@@ -3,8 +3,9 @@
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
-use super::{Bill, CountSummary, Estimate};
+use super::{Bill, CountSummary, Estimate, Share, UserCodeCost};
 use crate::model::counts::Stretch;
+use crate::model::mitigation;
 use crate::model::mitigation_set::MitigationSet;
 use crate::model::results::Basis;
 use crate::model::suggest::did_you_mean;
@@ -48,11 +49,16 @@ pub struct Side {
     pub kernel: Option<String>,
     /// The status lines that the machine's list lacks. What it pays for those flaws is not in its bill.
     pub missing_lines: Vec<String>,
+    /// See [`Bill::unprotected`].
+    pub unprotected: Vec<String>,
+    /// What slows the work's own code, and is not in its bill.
+    pub user_code: Vec<UserCodeCost>,
 }
 
 #[derive(Debug, Serialize)]
 pub struct ShareChange {
     pub mitigation: MitigationSet,
+    /// It names both mechanisms if the two sides use different ones against the same flaw.
     pub title: String,
     /// Absent for a side whose list of flaws has no line for this mitigation.
     pub baseline_pct: Option<f64>,
@@ -105,7 +111,7 @@ pub fn between(bills: &[(String, Bill)], against: &Against) -> Result<Difference
 
 fn difference(baseline: &(String, Bill), candidate: &(String, Bill)) -> Difference {
     let [before, after] = [baseline, candidate].map(|(_, bill)| &bill.estimate);
-    let side = |(name, Bill { estimate, host }): &(String, Bill)| Side {
+    let side = |(name, bill @ Bill { estimate, host }): &(String, Bill)| Side {
         name: name.clone(),
         subject: estimate.subject.clone(),
         cost_pct: estimate.cost_pct,
@@ -114,6 +120,8 @@ fn difference(baseline: &(String, Bill), candidate: &(String, Bill)) -> Differen
         cpu: host.cpu.model.clone(),
         kernel: host.kernel.clone(),
         missing_lines: estimate.gaps.missing_lines.clone(),
+        unprotected: bill.unprotected().into_iter().map(str::to_owned).collect(),
+        user_code: estimate.beside.user_code.clone(),
     };
     let change_points = after.cost_pct.zip(before.cost_pct).map(|(after, before)| after - before);
     let ranges = before.cost_range_pct.zip(after.cost_range_pct);
@@ -122,40 +130,59 @@ fn difference(baseline: &(String, Bill), candidate: &(String, Bill)) -> Differen
         candidate: side(candidate),
         change_points,
         ranges_overlap: ranges.map(|(before, after)| before[0] <= after[1] && after[0] <= before[1]),
-        shares: if change_points.is_some() { share_changes(before, after) } else { Vec::new() },
+        shares: if change_points.is_some() { share_changes(&baseline.1, &candidate.1) } else { Vec::new() },
         counts: count_changes(&before.counts, &after.counts),
     }
 }
 
-fn share_changes(before: &Estimate, after: &Estimate) -> Vec<ShareChange> {
-    let mut changes: Vec<ShareChange> = Vec::new();
-    for share in after.shares.iter().chain(&before.shares) {
-        if changes.iter().any(|known| known.mitigation == share.mitigation) {
-            continue;
-        }
-        let sides = [before, after].map(|side| side.shares.iter().find(|own| own.mitigation == share.mitigation));
-        let [baseline_pct, candidate_pct] = [before, after].map(|side| cost_of(&share.mitigation, side));
-        let [baseline_incomplete, candidate_incomplete] = sides.map(|own| own?.incomplete.clone());
-        let (mitigation, title) = (share.mitigation.clone(), share.title.clone());
-        let change_points = candidate_pct.zip(baseline_pct).map(|(after, before)| after - before);
-        changes.push(ShareChange {
-            mitigation,
-            title,
-            baseline_pct,
-            candidate_pct,
-            change_points,
-            baseline_incomplete,
-            candidate_incomplete,
-        });
+fn share_changes(before: &Bill, after: &Bill) -> Vec<ShareChange> {
+    let (mut changes, mut unmatched) = (Vec::new(), Vec::from_iter(&before.estimate.shares));
+    for new in &after.estimate.shares {
+        // One mechanism can serve other flaws on each machine, as buffer clearing does on Intel and on AMD.
+        let of_its_flaws = unmatched.iter().position(|old| old.mitigation == new.mitigation);
+        let place = of_its_flaws.or_else(|| unmatched.iter().position(|old| is_same_mechanism(old, new, after)));
+        changes.push(share_change(place.map(|place| unmatched.remove(place)), Some(new), before, after));
     }
+    changes.extend(unmatched.into_iter().map(|old| share_change(Some(old), None, before, after)));
     let size = |change: &ShareChange| change.change_points.map_or(f64::INFINITY, f64::abs);
     changes.sort_by(|a, b| size(b).total_cmp(&size(a)));
     changes
 }
 
+/// Whether `old` is the same mechanism as `new`, and has no better match among the shares of `after`.
+fn is_same_mechanism(old: &Share, new: &Share, after: &Bill) -> bool {
+    old.title == new.title && after.estimate.shares.iter().all(|share| share.mitigation != old.mitigation)
+}
+
+/// `old` is a share of `before` and `new` one of `after`. At least one of them is present.
+fn share_change(old: Option<&Share>, new: Option<&Share>, before: &Bill, after: &Bill) -> ShareChange {
+    let mitigation: MitigationSet = old.into_iter().chain(new).flat_map(|share| share.mitigation.names()).collect();
+    let mechanisms = |Bill { host, .. }: &Bill| {
+        let rows = mitigation.names().filter_map(|name| mitigation::named(name, host));
+        Vec::from_iter(rows.flat_map(|row| row.mechanisms(host)))
+    };
+    let title = match (old, new) {
+        (Some(old), Some(new)) if old.title != new.title && mechanisms(before) != mechanisms(after) => {
+            format!("{} → {}", old.title, new.title)
+        }
+        _ => new.or(old).map(|share| share.title.clone()).unwrap_or_default(),
+    };
+    let baseline_pct = cost_of(old, &mitigation, &before.estimate);
+    let candidate_pct = cost_of(new, &mitigation, &after.estimate);
+    ShareChange {
+        mitigation,
+        title,
+        baseline_pct,
+        candidate_pct,
+        change_points: candidate_pct.zip(baseline_pct).map(|(after, before)| after - before),
+        baseline_incomplete: old.and_then(|share| share.incomplete.clone()),
+        candidate_incomplete: new.and_then(|share| share.incomplete.clone()),
+    }
+}
+
 /// A mitigation that has no share in a bill does not run there, unless the machine said nothing of its flaw.
-fn cost_of(mitigation: &MitigationSet, bill: &Estimate) -> Option<f64> {
-    if let Some(share) = bill.shares.iter().find(|share| share.mitigation == *mitigation) {
+fn cost_of(share: Option<&Share>, mitigation: &MitigationSet, bill: &Estimate) -> Option<f64> {
+    if let Some(share) = share {
         return Some(share.cost_pct);
     }
     let is_unknown = bill.gaps.missing_lines.iter().any(|line| mitigation.contains(line));

@@ -12,7 +12,7 @@ use super::pricing::{Part, Pricing, Tariff, Translation};
 use super::unit_costs::{self, Charge, UnitCosts};
 use super::{callers, subject, tips};
 use crate::model::counts::{Counts, HiddenWork, Stretch};
-use crate::model::host::Host;
+use crate::model::host::{Host, State};
 use crate::model::recording::Recording;
 use crate::model::results::Basis;
 use crate::model::warning::{WORK_ELSEWHERE, Warning};
@@ -31,6 +31,15 @@ const NEGLIGIBLE_PCT: f64 = 1.0;
 pub struct Bill {
     pub estimate: Estimate,
     pub host: Host,
+}
+
+impl Bill {
+    /// The flaws to which the kernel calls the machine vulnerable, and against which it pays for nothing.
+    pub fn unprotected(&self) -> Vec<&str> {
+        let is_paid_for = |flaw: &str| self.estimate.shares.iter().any(|share| share.mitigation.contains(flaw));
+        let open = self.host.vulnerabilities.iter().filter(|line| line.state == State::Vulnerable);
+        open.map(|line| line.name.as_str()).filter(|flaw| !is_paid_for(flaw)).collect()
+    }
 }
 
 /// The bill of all that `recording` holds.

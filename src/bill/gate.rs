@@ -5,6 +5,7 @@
 
 use super::Bill;
 use super::figures::PriceSource;
+use crate::model::counts::Stretch;
 use crate::model::gate::GateVerdict;
 use crate::model::missing_lines::{is_list_cut_short, missing_lines};
 use crate::model::warning;
@@ -36,6 +37,8 @@ pub enum Unknown {
     FlawsMissing,
     /// The machine was so busy that waiting for a CPU may have diluted the bill enough to change the verdict.
     Diluted,
+    /// Two watches of the same service differ by as much as the rise.
+    WithinScatter,
     /// What was counted may not be the work that was meant.
     Doubts(Vec<&'static str>),
 }
@@ -99,10 +102,24 @@ pub fn check_rises(pairs: &[[&(String, Bill); 2]], limit_points: f64) -> BillGat
         match doubt(baseline) {
             None if rise_may_be_false => gate.leave_unjudged(baseline_name, Unknown::Diluted),
             Some(unknown) => gate.leave_unjudged(baseline_name, unknown),
+            None if may_be_scatter(baseline, candidate, limit_points) => {
+                gate.leave_unjudged(name, Unknown::WithinScatter)
+            }
             None => gate.judge(name, candidate, doubt(candidate), start, limit_points),
         }
     }
     gate
+}
+
+/// Whether the bill rose by more than the limit, but by no more beyond it than a second watch of the same work could.
+fn may_be_scatter(baseline: &Bill, candidate: &Bill, limit_points: f64) -> bool {
+    /// The dearest of ten watches of one steady server has been about this many times the cheapest.
+    const SCATTER: f64 = 1.25;
+    let (before, after) = (&baseline.estimate, &candidate.estimate);
+    // One recording that is billed for two machines has no scatter.
+    let is_another_watch = after.counts.per == Stretch::Watch && after.counts.cpu_seconds != before.counts.cpu_seconds;
+    let Some((start, end)) = before.cost_pct.zip(after.cost_pct) else { return false };
+    is_another_watch && !is_floor(candidate) && end - start > limit_points && end - start * SCATTER <= limit_points
 }
 
 /// Where no mitigation runs there is nothing to pay, however many calls went uncounted.

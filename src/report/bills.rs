@@ -101,11 +101,16 @@ impl Bills {
         headline
     }
 
-    /// A paragraph for each machine on which a mitigation is paid for and incomplete.
+    /// A paragraph for each machine that leaves a flaw open, or pays for a mitigation that is incomplete.
     fn gaps(&self) -> Document {
         let mut document = Document::default();
         for (name, bill) in &self.bills {
-            let sentences = Vec::from_iter(bill.estimate.shares.iter().filter_map(incomplete::of_share));
+            let mut sentences = Vec::from_iter(bill.estimate.shares.iter().filter_map(incomplete::of_share));
+            let flaws = bill.unprotected();
+            if !flaws.is_empty() {
+                sentences
+                    .insert(0, format!("It is left vulnerable to {}, and so pays nothing there.", flaws.join(", ")));
+            }
             if !sentences.is_empty() {
                 document.paragraph(Tone::Caution.of(format!("{name}: {}", sentences.join(" "))));
             }

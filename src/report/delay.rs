@@ -9,7 +9,7 @@ const MAY_BE_TOO_SHORT_NS: u64 = 100;
 pub fn document(delay: Option<&EqualDelay>) -> Document {
     let mut document = Document::default();
     let Some(EqualDelay { syscall_delay_ns: nanoseconds, command, latency_command }) = delay else { return document };
-    document.heading("To see what so much does to it, with no reboot");
+    document.heading("To try a cost of this size on it, with no reboot");
     let lead = format!(
         "A delay of {nanoseconds} ns in each system call adds the same percentage to this work's time as the bill does. It \
          stands in for the mitigations, and is no check of the bill."

@@ -28,17 +28,29 @@ fn headline(difference: &Difference) -> String {
         " One machine's list of flaws lacks lines that the other pays for. Unless its kernel is older than those flaws, the \
          true difference may be any size."
     } else if difference.ranges_overlap == Some(true) && (new - old).abs() >= 0.05 {
-        " The two ranges overlap, so the counts are the firmer evidence."
+        " The two ranges overlap, so that order is not certain."
     } else {
         ""
     };
     format!(
-        "The bill of {} is {change} that of {}: {} against {} (modelled).{caution}",
+        "The bill of {} is {change} that of {}: {} against {} (modelled).{caution}{}{}",
         after.name,
         before.name,
         roughly(new),
-        roughly(old)
+        roughly(old),
+        exposure(before, after),
+        exposure(after, before)
     )
+}
+
+/// A sentence, after a space, if `side` saves by leaving flaws open that `other` does not.
+fn exposure(side: &Side, other: &Side) -> String {
+    let mut flaws = side.unprotected.clone();
+    flaws.retain(|flaw| !other.unprotected.contains(flaw) && !other.missing_lines.contains(flaw));
+    if flaws.is_empty() {
+        return String::new();
+    }
+    format!(" Unlike {}, {} is left vulnerable to {}.", other.name, side.name, flaws.join(", "))
 }
 
 /// Says what each bill is of, so that nobody takes a change of work or of CPU for a change of kernel.
@@ -46,9 +58,23 @@ fn what_was_billed(Difference { baseline, candidate, .. }: &Difference) -> Strin
     let sentence = |side: &Side| {
         let cpu = side.cpu.as_deref().unwrap_or("an unknown CPU");
         let kernel = side.kernel.as_ref().map(|release| format!(" with kernel {release}")).unwrap_or_default();
-        format!("The bill of {} is for {} on {cpu}{kernel}.", side.name, subject(&side.subject))
+        format!("The bill of {} is for {} on {cpu}{kernel}.{}", side.name, subject(&side.subject), left_out(side))
     };
     format!("{} {}", sentence(baseline), sentence(candidate))
+}
+
+/// What the bill does not hold, in sentences that each come after a space.
+fn left_out(side: &Side) -> String {
+    let mut text = String::new();
+    if !side.missing_lines.is_empty() {
+        let lines = side.missing_lines.join(", ");
+        text += &format!(" That machine's list of flaws lacks {lines}, so any cost of that is unknown.");
+    }
+    if !side.user_code.is_empty() {
+        let titles = Vec::from_iter(side.user_code.iter().map(|cost| cost.title.as_str())).join(" and ");
+        text += &format!(" The bill leaves out how much {titles} may slow the work's own code.");
+    }
+    text
 }
 
 fn points(change: f64) -> String {
@@ -136,7 +162,7 @@ impl Answer for Differences {
         }
         document
             .paragraph(Tone::Quiet.of(
-                "A bill is a share of the work's own time, so a higher one does not mean that the work is slower.",
+                "A bill is a share of the work's own time, so a higher one need not mean that the work is slower.",
             ));
         document
     }

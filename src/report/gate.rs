@@ -68,6 +68,9 @@ fn cannot_judge(bill: &str, why: &Unknown) -> String {
         Unknown::Diluted => {
             "the machine was busy, and waiting for a CPU makes a bill look smaller: run it when it is quiet".to_owned()
         }
+        Unknown::WithinScatter => {
+            "two watches of one service can differ by that much: bill a fixed piece of work, given after --".to_owned()
+        }
         Unknown::Doubts(doubts) => doubts.join(", and "),
     };
     format!("{bill} cannot be judged, because {cause}")

@@ -128,6 +128,23 @@ fn machines_are_drawn_under_their_names_which_a_saved_file_keeps() {
 }
 
 #[test]
+fn a_comparison_of_machines_names_each_mechanism_and_what_is_left_open_or_unknown() {
+    let sandbox = sandbox_with(|_| ());
+    sandbox.write("open.txt", SKYLAKE.replace("Meltdown: Mitigation; PTI", "Meltdown: Vulnerable"));
+    sandbox.spectax(&format!("{ESTIMATE} -o here.json")).exits(0);
+    for machine in ["old", "open"] {
+        sandbox.spectax(&format!("{ESTIMATE} --machine {machine}.txt -o {machine}.json")).exits(0);
+    }
+    let moved = page_of(&sandbox, "compare here.json old.json");
+    assert_holds(&moved, &["Retpolines → RSB filling", "list of flaws lacks", "the microcode against GDS"]);
+    assert_eq!(moved.matches(">Buffer clearing (VERW)<").count(), 1, "{moved}");
+    assert!(!moved.contains("left vulnerable"), "{moved}");
+    assert_holds(&page_of(&sandbox, "compare old.json open.json"), &["open is left vulnerable to meltdown"]);
+    let both = page_of(&sandbox, &format!("{ESTIMATE} --machine old.txt --machine open.txt"));
+    assert_holds(&both, &["open: It is left vulnerable to meltdown"]);
+}
+
+#[test]
 fn an_incomplete_mitigation_says_so_wherever_its_cost_is_shown() {
     let sandbox = sandbox_with(|recording| {
         set_line(recording, "spec_rstack_overflow", "Vulnerable: Safe RET, no microcode", "vulnerable")

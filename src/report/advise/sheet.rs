@@ -11,8 +11,8 @@ use crate::report::document::Document;
 use crate::report::html::{self, Sheet};
 use crate::report::number::{roughly, roughly_between};
 use crate::report::origin::Origin;
-use crate::report::top::worth_showing;
 use crate::report::text::subject;
+use crate::report::top::worth_showing;
 use crate::report::{bill_charts, origin};
 
 /// The sheet has room for no more.
