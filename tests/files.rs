@@ -159,3 +159,20 @@ fn raw_samples_keep_direction_basis_pairing_and_odd_names() {
     sandbox.write("tuesday.csv", day([300, 268, 400, 361]));
     assert!(assert_round_trip(&sandbox, "monday.csv tuesday.csv").contains(",'=a,"));
 }
+
+#[test]
+fn a_cost_that_wanders_gets_a_wide_interval_however_the_rows_are_sorted() {
+    let pair = |block: u32| {
+        let cost = if block < 20 { 1.1 } else { 1.3 } + 0.001 * f64::from(block % 3);
+        format!("off,job,{block},{block},1.000,s\non,job,{block},{block},{cost:.3},s\n")
+    };
+    let interval = |step: u32| {
+        let sandbox = Sandbox::new();
+        let rows: String = (0..40).map(|place| pair(place * step % 40)).collect();
+        sandbox.write("t.csv", format!("condition,benchmark,replicate,block,value,unit\n{rows}"));
+        sandbox.spectax("compare t.csv --format json").exits(0).json()["rows"][0]["cost_ci_pct"].take()
+    };
+    let in_order = interval(1);
+    assert!(in_order[0].as_f64().unwrap() < 10.0 && in_order[1].as_f64().unwrap() > 30.0, "{in_order}");
+    assert_eq!(interval(17), in_order);
+}

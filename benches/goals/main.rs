@@ -20,6 +20,7 @@ mod returns;
 mod serving;
 mod slices;
 mod top;
+mod wander;
 mod watching;
 mod workloads;
 
@@ -36,6 +37,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("slices-trials", slices::trials),
     ("slices-apps", slices::applications),
     ("slices-audit", misleading::measure),
+    ("wander", wander::measure),
     ("guests", guests::measure),
     ("workloads", workloads::measure),
     ("opt-ins", workloads::opt_ins),

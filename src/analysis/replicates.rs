@@ -9,9 +9,11 @@ pub fn means(series: &Series) -> Vec<f64> {
     means_by(series, |sample| Some(sample.replicate)).into_values().collect()
 }
 
-/// The mean of each block.
+/// The mean of each block. They come by their numbers, which is the order taken even if a table's rows have been sorted.
 pub fn block_means(series: &Series) -> IndexMap<u32, f64> {
-    means_by(series, |sample| sample.block)
+    let mut means = means_by(series, |sample| sample.block);
+    means.sort_keys();
+    means
 }
 
 /// Leaves one sample for each replicate, which changes none of the means above.

@@ -7,7 +7,8 @@ use super::state::{BenchmarkState, ExperimentState};
 use crate::model::benchmark::Benchmark;
 use crate::model::results::{Stop, is_control};
 use crate::rig::RigKind;
-use crate::stats::ratio::{Allowance, Pairs, Spread};
+use crate::stats::pairs::Pairs;
+use crate::stats::ratio::{Allowance, Spread};
 
 /// Under a firm limit, the rounds that every benchmark gets before the slow ones must share the time.
 const FIRST_ROUNDS: u32 = 3;
@@ -190,7 +191,9 @@ impl StagePlanner<'_> {
             let side = &benchmark.sides[*place];
             let leeway = audit.as_ref().map_or(0.0, |audit| audit.leeway(*place));
             let is_narrow = |pairs: &Pairs| {
-                let spread = pairs.ratio().and_then(|ratio| ratio.spread);
+                // A lone condition's answer is a mean, whose interval takes its replicates to be independent.
+                let ratio = if self.conditions.len() > 1 { pairs.ratio() } else { pairs.ratio_if_independent() };
+                let spread = ratio.and_then(|ratio| ratio.spread);
                 spread.is_some_and(|spread| is_within(spread.after_extensions(self.state.extensions), goal - leeway))
             };
             is_narrow(&side.pairs) && (side.tail_pairs.count() == 0 || is_narrow(&side.tail_pairs))

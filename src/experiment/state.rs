@@ -9,7 +9,7 @@ use crate::model::benchmark::{Benchmark, Pin};
 use crate::model::host::Host;
 use crate::model::rate;
 use crate::model::results::AuditedReplicate;
-use crate::stats::ratio::Pairs;
+use crate::stats::pairs::Pairs;
 use crate::stats::summary::mean;
 
 /// A boot is tried again after a power cut, but never in a loop.

@@ -1,6 +1,7 @@
 //! Plain numbers in, plain numbers out.
 
 pub mod holm;
+pub mod pairs;
 pub mod ratio;
 #[cfg(test)]
 pub mod simulation;

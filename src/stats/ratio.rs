@@ -4,6 +4,7 @@
 
 use statrs::distribution::{ContinuousCDF, StudentsT};
 
+use super::pairs::Pairs;
 use super::summary::{mean, variance};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -89,7 +90,7 @@ impl Spread {
 }
 
 impl Ratio {
-    /// `over ÷ under` for replicates that took turns: `under[i]` is paired with `over[i]`.
+    /// `over ÷ under` for replicates that took turns: `under[i]` is paired with `over[i]`, in the order taken.
     pub fn paired(under: &[f64], over: &[f64]) -> Option<Self> {
         let mut pairs = Pairs::default();
         under.iter().zip(over).for_each(|(under, over)| pairs.add(*under, *over));
@@ -107,7 +108,7 @@ impl Ratio {
         )
     }
 
-    fn new(under: f64, over: f64, spread: Option<Spread>) -> Option<Self> {
+    pub(super) fn new(under: f64, over: f64, spread: Option<Spread>) -> Option<Self> {
         let value = over / under;
         let spread = spread.filter(|spread| value > 0.0 && spread.error.is_finite());
         if under > 0.0 && over >= 0.0 && value.is_finite() { Some(Self { value, spread }) } else { None }
@@ -130,41 +131,6 @@ impl Ratio {
         }
         let t = excess / spread.error;
         if t.is_finite() { Some(2.0 * spread.distribution()?.sf(t)) } else { Some(0.0) }
-    }
-}
-
-/// Running moments of pairs, so that a stopping rule can look after every one.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Pairs {
-    count: u32,
-    means: [f64; 2],
-    squares: [f64; 2],
-    product: f64,
-}
-
-impl Pairs {
-    pub fn add(&mut self, under: f64, over: f64) {
-        self.count += 1;
-        let before = [under - self.means[0], over - self.means[1]];
-        self.means = [0, 1].map(|side| self.means[side] + before[side] / f64::from(self.count));
-        let after = [under - self.means[0], over - self.means[1]];
-        self.squares = [0, 1].map(|side| self.squares[side] + before[side] * after[side]);
-        self.product += before[0] * after[1];
-    }
-
-    pub fn count(&self) -> u32 {
-        self.count
-    }
-
-    pub fn ratio(&self) -> Option<Ratio> {
-        let [under, over] = self.means;
-        let count = f64::from(self.count);
-        let relative_squares =
-            self.squares[0] / under.powi(2) + self.squares[1] / over.powi(2) - 2.0 * self.product / (under * over);
-        // Rounding can leave a little below zero; overflow leaves NaN, which must not become zero.
-        let error = (relative_squares.abs() / (count - 1.0) / count).sqrt();
-        let spread = if self.count > 1 { Some(Spread { error, freedom: count - 1.0 }) } else { None };
-        Ratio::new(under, over, spread)
     }
 }
 
