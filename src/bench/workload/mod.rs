@@ -3,6 +3,7 @@
 //! `select` turns files and flags into cases on the user's side. In a worker, `runner` measures
 //! one case in a `workspace`, with a `server` if it has one. At a fixed rate, `pace` judges each run.
 
+mod capture;
 mod daemon;
 mod distribution;
 pub mod host_load;

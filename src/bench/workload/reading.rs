@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 
+use super::capture::captured;
 use super::shell::Completed;
 use crate::formats::import::{self, LoadReport, apachebench, oha, pgbench, redis_benchmark, sysbench, wrk};
 use crate::formats::workload::pattern;
@@ -131,38 +132,6 @@ fn of_load(mut reports: Vec<LoadReport>, is_limited: bool) -> Result<Figures> {
     Ok(Figures { values, work: report.operations.unwrap_or(1.0), timing })
 }
 
-/// The number in the last match, since progress lines come before the result. It is given in `wanted_unit`.
-fn captured(text: &str, wanted_unit: &str, output: &str) -> Result<Option<f64>> {
-    let Some(found) = pattern(text)?.captures_iter(output).last().and_then(|found| found.get(1)) else {
-        return Ok(None);
-    };
-    let (written, rest) = (found.as_str().trim(), &output[found.end()..]);
-    let is_cut_short = rest.strip_prefix(['e', 'E']).is_some_and(|power| {
-        power.strip_prefix(['+', '-']).unwrap_or(power).starts_with(|digit: char| digit.is_ascii_digit())
-    });
-    ensure!(!is_cut_short, "`{text}` captured `{written}` without the exponent that follows it: capture that too");
-    let multiples = [("k", 1e3), ("K", 1e3), ("M", 1e6), ("G", 1e9)];
-    let (digits, multiple) = multiples
-        .iter()
-        .find_map(|(suffix, size)| Some((written.strip_suffix(suffix)?, *size)))
-        .unwrap_or((written, 1.0));
-    let factor = multiple * factor_of_printed_time(rest, wanted_unit).unwrap_or(1.0);
-    let number = digits.trim_end().parse().ok().map(|number: f64| number * factor).filter(|number| number.is_finite());
-    number.map(Some).with_context(|| {
-        format!(
-            "`{text}` captured `{written}`, which is not a number: it must be plain digits, with a point for decimals"
-        )
-    })
-}
-
-/// Many programs print `950ms` for one run and `1.2s` for the next. `rest` is what follows the number.
-fn factor_of_printed_time(rest: &str, wanted_unit: &str) -> Option<f64> {
-    let word = rest.strip_prefix(' ').unwrap_or(rest).split(|letter: char| !letter.is_alphabetic()).next()?;
-    // A `min` or an `h` after a number is as likely to be the label of the next one.
-    let seconds = unit::seconds(word).filter(|seconds| *seconds <= 1.0)?;
-    Some(seconds / unit::seconds(wanted_unit)?)
-}
-
 #[cfg(test)]
 mod tests {
     use std::time::Duration;
@@ -198,13 +167,6 @@ mod tests {
         let figures = read_with(METRICS, "rate 2\ntail 1500").unwrap();
         let value_in = |unit| figures.value_of(&Metric::new("tail", unit, Better::Lower));
         assert_eq!([value_in("ms"), value_in("s"), value_in("MB")], [Some(1500.0), Some(1.5), None]);
-    }
-
-    #[test]
-    fn a_time_is_read_in_the_unit_that_is_printed_after_it() {
-        let tail = |text| captured(r"tail ([\d.]+)", "ms", text).unwrap().unwrap();
-        let times = ["tail 950ms", "tail 1.5s", "tail 2 seconds", "tail 7", "tail 7 min 3", "tail 7 samples"].map(tail);
-        assert_eq!(times, [950.0, 1500.0, 2000.0, 7.0, 7.0, 7.0]);
     }
 
     #[test]
