@@ -58,7 +58,7 @@ pub struct Collector {
     /// The CPU time that those stand for.
     pub seconds_timed: f64,
     /// How many runs of the work have ended.
-    pub runs: usize,
+    runs: usize,
     has_lost_changes: bool,
     own_process: u32,
     strangers: HashSet<u32>,
@@ -124,6 +124,11 @@ impl Collector {
     /// Makes the next samples look their descriptors up again, since those may have been closed and reused.
     pub fn look_at_files_anew(&mut self) {
         self.files.next_round();
+    }
+
+    pub fn end_run(&mut self) {
+        self.runs += 1;
+        self.files.next_run();
     }
 
     pub fn take(&mut self, sample: &Sample) {

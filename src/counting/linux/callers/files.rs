@@ -43,6 +43,11 @@ impl Files {
         self.round += 1;
     }
 
+    /// A short run could otherwise be over before any of its sockets is looked up.
+    pub fn next_run(&mut self) {
+        self.sockets.end_rest();
+    }
+
     pub fn get(&self, file: usize) -> &OpenFile {
         &self.all[file]
     }

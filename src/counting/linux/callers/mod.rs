@@ -159,7 +159,7 @@ fn run_once(started: &mut Started, sampler: &mut Sampler, collector: &mut Collec
     let servers = bench.processes();
     let reading =
         sampler.during(collector, || servers.iter().flat_map(|id| tree::living(*id)).collect(), || bench.run());
-    collector.runs += 1;
+    collector.end_run();
     if collector.has_seen_jvm() {
         collector.name_stacks();
         collector.remove_jvm_maps();

@@ -29,6 +29,11 @@ impl Sockets {
         self.names.get(&inode).cloned().flatten()
     }
 
+    /// Lets the next new socket be searched for at once.
+    pub fn end_rest(&mut self) {
+        self.rests_until = None;
+    }
+
     /// Whether the tables have been searched for this socket.
     pub fn has_searched_for(&self, inode: u64) -> bool {
         self.names.contains_key(&inode)
