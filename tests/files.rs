@@ -170,6 +170,8 @@ fn a_cost_that_wanders_gets_a_wide_interval_however_the_rows_are_sorted() {
         let sandbox = Sandbox::new();
         let rows: String = (0..40).map(|place| pair(place * step % 40)).collect();
         sandbox.write("t.csv", format!("condition,benchmark,replicate,block,value,unit\n{rows}"));
+        sandbox.spectax("compare t.csv --fail-above 25%").exits(3).complains("for a part of the run");
+        sandbox.spectax("compare t.csv --fail-above 35%").exits(0).complains("changed while it was measured");
         sandbox.spectax("compare t.csv --format json").exits(0).json()["rows"][0]["cost_ci_pct"].take()
     };
     let in_order = interval(1);

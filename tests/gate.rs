@@ -97,7 +97,10 @@ fn a_bill_is_held_to_a_limit_and_a_floor_never_passes() {
     sandbox.write("xeon.txt", xeon);
     let without_mds = xeon.lines().filter(|line| !line.to_lowercase().contains("mds"));
     sandbox.write("cut.txt", Vec::from_iter(without_mds).join("\n"));
-    estimate("top.json", "--machine xeon.txt --fail-above 10000%").exits(0);
+    estimate("top.json", "--machine xeon.txt --fail-above 10000% -o xeon.json").exits(0);
+    sandbox.write("newer.txt", format!("{}\nVulnerability New flaw: Mitigation; Fences\n", xeon.trim_end()));
+    estimate("top.json", "--machine newer.txt --fail-above 10000% -o newer.json").exits(3).prints("new_flaw");
+    sandbox.spectax("compare xeon.json newer.json --fail-above 5").exits(3).complains("no price for");
     estimate("top.json", "--machine xeon.txt --machine cut.txt --fail-above 10000%").exits(3).complains("bill on cut");
 }
 

@@ -49,6 +49,8 @@ pub struct Side {
     pub kernel: Option<String>,
     /// The status lines that the machine's list lacks. What it pays for those flaws is not in its bill.
     pub missing_lines: Vec<String>,
+    /// Nor is what it pays against these, which spectax does not know.
+    pub unknown_lines: Vec<String>,
     /// See [`Bill::unprotected`].
     pub unprotected: Vec<String>,
     /// What slows the work's own code, and is not in its bill.
@@ -120,6 +122,7 @@ fn difference(baseline: &(String, Bill), candidate: &(String, Bill)) -> Differen
         cpu: host.cpu.model.clone(),
         kernel: host.kernel.clone(),
         missing_lines: estimate.gaps.missing_lines.clone(),
+        unknown_lines: estimate.gaps.unknown_lines.clone(),
         unprotected: bill.unprotected().into_iter().map(str::to_owned).collect(),
         user_code: estimate.beside.user_code.clone(),
     };
@@ -180,12 +183,14 @@ fn share_change(old: Option<&Share>, new: Option<&Share>, before: &Bill, after: 
     }
 }
 
-/// A mitigation that has no share in a bill does not run there, unless the machine said nothing of its flaw.
+/// A mitigation that has no share in a bill does not run there, unless it is not known what the machine does
+/// about its flaw.
 fn cost_of(share: Option<&Share>, mitigation: &MitigationSet, bill: &Estimate) -> Option<f64> {
     if let Some(share) = share {
         return Some(share.cost_pct);
     }
-    let is_unknown = bill.gaps.missing_lines.iter().any(|line| mitigation.contains(line));
+    let is_unknown =
+        bill.gaps.missing_lines.iter().chain(&bill.gaps.unknown_lines).any(|line| mitigation.contains(line));
     if is_unknown { None } else { Some(0.0) }
 }
 

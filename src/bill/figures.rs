@@ -51,7 +51,9 @@ pub struct Estimate {
 #[serde(default)]
 pub struct Gaps {
     pub missing_lines: Vec<String>,
-    /// The same in whole sentences, with what the other lines hide.
+    /// The flaws against which it runs something that spectax does not know. What that costs is unknown too.
+    pub unknown_lines: Vec<String>,
+    /// Both in whole sentences, with what the other lines hide.
     pub missing_lines_note: Option<String>,
 }
 

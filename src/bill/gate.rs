@@ -35,6 +35,7 @@ pub enum Unknown {
     Floor,
     /// The description of the machine lacks lines that its kernel must have printed.
     FlawsMissing,
+    MitigationNotKnown,
     /// The machine was so busy that waiting for a CPU may have diluted the bill enough to change the verdict.
     Diluted,
     /// Two watches of the same service differ by as much as the rise.
@@ -92,7 +93,8 @@ pub fn check_rises(pairs: &[[&(String, Bill); 2]], limit_points: f64) -> BillGat
     let mut gate = BillGate::default();
     for [(baseline_name, baseline), (name, candidate)] in pairs {
         // Two bills that leave out the same flaws can still be set against each other.
-        let are_alike = missing_lines(&baseline.host) == missing_lines(&candidate.host);
+        let are_alike = missing_lines(&baseline.host) == missing_lines(&candidate.host)
+            && baseline.estimate.gaps.unknown_lines == candidate.estimate.gaps.unknown_lines;
         let doubt = |bill| if are_alike { unknown(bill) } else { unknown(bill).or_else(|| lacks_flaws(bill)) };
         let start = baseline.estimate.cost_pct.unwrap_or_default();
         // A diluted baseline may truly lie at the top of its range, and then a rise is no more than the dilution.
@@ -144,8 +146,12 @@ fn unknown(bill: &Bill) -> Option<Unknown> {
     }
 }
 
-/// A running kernel lists all that it mitigates, so only a description can be cut short.
+/// Why there may be mitigations that run and are not in the bill.
 fn lacks_flaws(bill: &Bill) -> Option<Unknown> {
+    if !bill.estimate.gaps.unknown_lines.is_empty() {
+        return Some(Unknown::MitigationNotKnown);
+    }
+    // A running kernel lists all that it mitigates, so only a description can be cut short.
     let is_described = matches!(bill.estimate.prices, PriceSource::Machine { .. });
     (is_described && is_list_cut_short(&bill.host)).then_some(Unknown::FlawsMissing)
 }

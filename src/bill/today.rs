@@ -132,6 +132,7 @@ fn of_host(published: Published, timed: Option<Here>) -> Pricing {
         translation: None,
         gaps: Gaps {
             missing_lines: missing_lines(host).into_iter().map(str::to_owned).collect(),
+            unknown_lines: mitigation::unknown_lines(host).into_iter().map(str::to_owned).collect(),
             missing_lines_note: what_is_unknown(host),
         },
         beside: Beside::of(host, timed.is_some()),
@@ -143,6 +144,10 @@ fn of_host(published: Published, timed: Option<Here>) -> Pricing {
 /// The mitigations that may run and are not billed, in whole sentences.
 fn what_is_unknown(host: &Host) -> Option<String> {
     let mut sentences = Vec::from_iter(missing_lines_sentence(host));
+    let unknown = mitigation::unknown_lines(host).join(", ");
+    if !unknown.is_empty() {
+        sentences.push(format!("spectax does not know what runs against {unknown}, so the cost may be far higher."));
+    }
     let hides_bhi = mitigation::named("spectre_bhi", host).is_some_and(|row| row.activity(host) == Activity::Unknown);
     if hides_bhi && host.vulnerability("spectre_v2").is_some_and(|line| line.state == State::Vulnerable) {
         sentences.push("The line for spectre_v2 hides whether BHI is mitigated, so the cost may be far higher.".into());

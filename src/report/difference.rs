@@ -24,6 +24,8 @@ fn headline(difference: &Difference) -> String {
     };
     let caution = if before.floor || after.floor {
         " Not all of the work was counted, so the true difference may be any size."
+    } else if before.unknown_lines != after.unknown_lines {
+        " One machine runs a mitigation that spectax does not know, so the true difference may be any size."
     } else if difference.shares.iter().any(|share| share.change_points.is_none()) {
         " One machine's list of flaws lacks lines that the other pays for. Unless its kernel is older than those flaws, the \
          true difference may be any size."
@@ -69,6 +71,9 @@ fn left_out(side: &Side) -> String {
     if !side.missing_lines.is_empty() {
         let lines = side.missing_lines.join(", ");
         text += &format!(" That machine's list of flaws lacks {lines}, so any cost of that is unknown.");
+    }
+    if !side.unknown_lines.is_empty() {
+        text += &format!(" The cost of what it runs against {} is unknown.", side.unknown_lines.join(", "));
     }
     if !side.user_code.is_empty() {
         let titles = Vec::from_iter(side.user_code.iter().map(|cost| cost.title.as_str())).join(" and ");

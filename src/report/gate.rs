@@ -65,6 +65,10 @@ fn cannot_judge(bill: &str, why: &Unknown) -> String {
                            again as root"
             .to_owned(),
         Unknown::FlawsMissing => "the machine's list of flaws is incomplete: give --machine all of it".to_owned(),
+        Unknown::MitigationNotKnown => {
+            "the machine runs a mitigation that spectax has no price for: upgrade spectax, or measure it with `ab`"
+                .to_owned()
+        }
         Unknown::Diluted => {
             "the machine was busy, and waiting for a CPU makes a bill look smaller: run it when it is quiet".to_owned()
         }
@@ -106,6 +110,12 @@ fn objections(gate: &Gate, limit_pct: f64) -> Vec<String> {
         lines.push(format!(
             "below {limit_pct}% only because of its most extreme replicates: {}; measure again",
             list(&gate.masked)
+        ));
+    }
+    if !gate.above_at_times.is_empty() {
+        lines.push(format!(
+            "below {limit_pct}% on average, but above it for a part of the run: {}; measure for longer",
+            list(&gate.above_at_times)
         ));
     }
     if !gate.gaps.is_empty() {

@@ -51,6 +51,12 @@ fn minus(one: [f64; 2], other: [f64; 2]) -> [f64; 2] {
 }
 
 impl Pairs {
+    pub fn of(under: &[f64], over: &[f64]) -> Self {
+        let mut pairs = Self::default();
+        under.iter().zip(over).for_each(|(under, over)| pairs.add(*under, *over));
+        pairs
+    }
+
     pub fn add(&mut self, under: f64, over: f64) {
         let pair = [under, over];
         if !self.totals.is_empty() {
@@ -88,6 +94,15 @@ impl Pairs {
         Ratio::new(self.means[0], self.means[1], spread)
     }
 
+    /// The lowest and the highest ratio of any batch, if the ratio was seen to wander.
+    pub fn wander(&self) -> Option<[f64; 2]> {
+        if !self.do_neighbours_agree() {
+            return None;
+        }
+        let ratios = || self.batches().map(|[under, over]| over / under);
+        Some([ratios().reduce(f64::min)?, ratios().reduce(f64::max)?])
+    }
+
     /// Von Neumann's test: the steps between independent values have twice the variance of the values themselves.
     fn do_neighbours_agree(&self) -> bool {
         if self.totals.len() < 2 * BATCHES {
@@ -99,12 +114,16 @@ impl Pairs {
     }
 
     fn spread_of_batches(&self) -> Option<Spread> {
-        let deviation = |batch: usize| {
+        let deviations = self.batches().map(|[under, over]| over / self.means[1] - under / self.means[0]);
+        Spread::of_mean(&Vec::from_iter(deviations)).filter(|spread| spread.error.is_finite())
+    }
+
+    /// The means of both sides in each batch.
+    fn batches(&self) -> impl Iterator<Item = [f64; 2]> {
+        (0..BATCHES).map(|batch| {
             let [start, end] = [batch, batch + 1].map(|edge| edge * self.totals.len() / BATCHES);
-            let [under, over] = minus(self.total_of_first(end), self.total_of_first(start));
-            (over / self.means[1] - under / self.means[0]) / (end - start) as f64
-        };
-        Spread::of_mean(&Vec::from_iter((0..BATCHES).map(deviation))).filter(|spread| spread.error.is_finite())
+            minus(self.total_of_first(end), self.total_of_first(start)).map(|sum| sum / (end - start) as f64)
+        })
     }
 
     fn total_of_first(&self, count: usize) -> [f64; 2] {

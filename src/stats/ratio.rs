@@ -92,9 +92,7 @@ impl Spread {
 impl Ratio {
     /// `over ÷ under` for replicates that took turns: `under[i]` is paired with `over[i]`, in the order taken.
     pub fn paired(under: &[f64], over: &[f64]) -> Option<Self> {
-        let mut pairs = Pairs::default();
-        under.iter().zip(over).for_each(|(under, over)| pairs.add(*under, *over));
-        pairs.ratio()
+        Pairs::of(under, over).ratio()
     }
 
     /// `over ÷ under` for independent replicates.

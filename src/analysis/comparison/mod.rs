@@ -133,6 +133,9 @@ pub struct Row {
     /// How many replicates a paired row leaves out for want of a partner.
     #[serde(skip)]
     pub(crate) unpaired: usize,
+    /// The lowest and the highest cost of any stretch of the run, where the cost was seen to wander.
+    #[serde(skip)]
+    pub(crate) wander_pct: Option<[f64; 2]>,
     /// What would settle an open verdict.
     pub(crate) remedy: Option<Remedy>,
     /// The cost as a ratio: above 1 is slower.

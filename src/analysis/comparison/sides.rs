@@ -9,6 +9,7 @@ use crate::analysis::replicates;
 use crate::model::results::{Better, ConditionRecord, Metric, Results, Run, Series, is_control};
 use crate::model::warning::Warning;
 use crate::model::{rate, unit};
+use crate::stats::pairs::Pairs;
 use crate::stats::ratio::{Allowance, Ratio, Spread};
 use crate::stats::summary::mean;
 
@@ -223,11 +224,12 @@ impl ConditionPair<'_> {
         let paired = pairs.is_some();
         let (before, after) = pairs.unwrap_or_else(|| (independent(baseline, metric), independent(candidate, metric)));
         let estimate = if paired { Ratio::paired } else { Ratio::independent };
-        let ratio = match metric.better {
-            Better::Lower => estimate(&before, &after),
-            Better::Higher => estimate(&after, &before),
+        let (under, over) = match metric.better {
+            Better::Lower => (&before, &after),
+            Better::Higher => (&after, &before),
         };
-        let ratio = ratio.map(|ratio| without_a_false_interval(ratio, &before, &after));
+        let wander = if paired { Pairs::of(under, over).wander() } else { None };
+        let ratio = estimate(under, over).map(|ratio| without_a_false_interval(ratio, &before, &after));
         let rounding = rounding_error(baseline, metric, &before) + rounding_error(candidate, metric, &after);
         let extensions = baseline.iter().chain(candidate).map(|part| part.run.extensions()).max().unwrap_or_default();
         let leeway_of = |parts: &[RunSeries]| parts.iter().map(|part| part.series.leeway).fold(0.0, f64::max);
@@ -252,6 +254,7 @@ impl ConditionPair<'_> {
             candidate: Side::new(&self.candidate.name, after),
             paired,
             unpaired: if paired { unpaired(baseline, candidate) + unpaired(candidate, baseline) } else { 0 },
+            wander_pct: wander.map(|ends| ends.map(percent_of)),
             remedy: None,
             ratio,
             drift: (!paired && (is_single_run(baseline) || is_single_run(candidate))).then(Allowance::default),

@@ -103,6 +103,11 @@ fn taxes_user_code(condition: &ConditionData) -> bool {
     recorded.chain(named).any(|word| TAXING.contains(&word.as_str()))
 }
 
+/// Whether the cost moved by enough to matter to a reader: by 2 points, and by a tenth of itself.
+fn wandered_far(row: &Row) -> bool {
+    row.wander_pct.zip(row.cost_pct).is_some_and(|([low, high], cost)| high - low > f64::max(2.0, cost.abs() / 10.0))
+}
+
 pub fn about_table(rows: &[Row]) -> Vec<Warning> {
     let about = |code: &str, applies: &dyn Fn(&Row) -> bool, message: &dyn Fn(String) -> String| {
         let names: IndexSet<&str> =
@@ -122,6 +127,12 @@ pub fn about_table(rows: &[Row]) -> Vec<Warning> {
         about("unpaired", &|row| row.unpaired > 0, &|names| {
             format!(
                 "replicates of {names} that share no block with the other side are left out, and n counts only the pairs; `spectax show` lists all"
+            )
+        }),
+        about("cost-wandered", &wandered_far, &|names| {
+            format!(
+                "the cost of {names} changed while it was measured, so the figure is an average and its interval is wider; \
+                 --html shows each replicate in the order taken"
             )
         }),
         about("outliers-matter", &rests_on_outliers, &|names| {

@@ -22,6 +22,8 @@ pub struct Gate<'a> {
     pub unjudged: Vec<&'a Row>,
     /// Results that are below the limit only because of outliers, such as one stall in the baseline.
     pub masked: Vec<&'a Row>,
+    /// Results that are below the limit on average, but were above it for a stretch of the run.
+    pub above_at_times: Vec<&'a Row>,
     /// A cost that was not measured may be of any size.
     pub gaps: Vec<Gap>,
     /// On either side: a server that answers errors quickly is not fast.
@@ -36,7 +38,7 @@ pub struct Gate<'a> {
 
 impl Gate<'_> {
     pub fn verdict(&self) -> GateVerdict {
-        let are_all_judged = self.unjudged.is_empty() && self.masked.is_empty();
+        let are_all_judged = self.unjudged.is_empty() && self.masked.is_empty() && self.above_at_times.is_empty();
         if !self.exceeded.is_empty() {
             GateVerdict::Failed
         } else if are_all_judged && self.gaps.is_empty() && !self.has_failures && self.doubts.is_empty() {
@@ -67,6 +69,8 @@ pub fn check<'a>(comparison: &'a Comparison, results: &'a Results, limit_pct: f6
     let unsure = judged().filter(may_be_above).count();
     let is_masked = |row: &&Row| row.cost_without_outliers().is_some_and(|cost| cost > limit_pct);
     let masked = judged().filter(may_be_above).filter(is_masked).collect();
+    let was_above = |row: &&Row| row.wander_pct.is_some_and(|[_, highest]| highest > limit_pct);
+    let above_at_times = judged().filter(may_be_above).filter(was_above).collect();
     let doubts = if judged().any(|row| row.paired) { warning::doubts(&warnings) } else { Vec::new() };
     let (exceeded, unjudged) = judged().filter(is_above).partition(|row| row.verdict == Verdict::Slower);
     let has_empty_condition = if history.newest.is_empty() {
@@ -82,5 +86,5 @@ pub fn check<'a>(comparison: &'a Comparison, results: &'a Results, limit_pct: f6
         Gap::System(name) => runs.iter().any(|run| run.system == *name),
     };
     let gaps = comparison.gaps.iter().filter(is_current).chain(&history.behind).cloned().collect();
-    Gate { exceeded, unjudged, masked, gaps, has_failures, doubts, unsure, newest: history.newest }
+    Gate { exceeded, unjudged, masked, above_at_times, gaps, has_failures, doubts, unsure, newest: history.newest }
 }

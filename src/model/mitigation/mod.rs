@@ -147,6 +147,20 @@ pub fn gap_in<'a>(names: impl IntoIterator<Item = &'a str>, host: &Host) -> Opti
     (!gaps.is_empty()).then(|| Vec::from_iter(gaps).join("; "))
 }
 
+/// The flaws against which `host` runs something that the table lacks, as a kernel may that is newer than spectax.
+pub fn unknown_lines(host: &Host) -> Vec<&str> {
+    // Other architectures have no table of mechanisms.
+    if !matches!(Arch::of(host), Arch::X86 | Arch::Arm) {
+        return Vec::new();
+    }
+    let is_known = |flaw: &str| match of_host(host).find(|row| row.file == flaw && row.name == flaw) {
+        Some(row) => !row.runs_something_unknown(host),
+        None => of_host(host).any(|row| row.file == flaw),
+    };
+    let mitigated = host.vulnerabilities.iter().filter(|line| matches!(line.state, State::Mitigated | State::Partly));
+    mitigated.map(|line| line.name.as_str()).filter(|flaw| !is_known(flaw)).collect()
+}
+
 /// One mechanism runs as long as any of its mitigations is on, so they can only go off together.
 pub fn group_by_mechanism<'a>(rows: &[&'a Mitigation], host: &Host) -> Vec<Vec<&'a Mitigation>> {
     let mut groups: Vec<Vec<&Mitigation>> = Vec::new();
@@ -215,6 +229,12 @@ impl Mitigation {
         self.mechanisms.iter().filter(|(_, when)| is_running && when(&line)).map(|(mechanism, _)| *mechanism).collect()
     }
 
+    /// Whether its line names none of its known modes. RSB filling only ever goes with another mechanism.
+    fn runs_something_unknown(&self, host: &Host) -> bool {
+        let has_a_main_mechanism = self.mechanisms(host).iter().any(|mechanism| *mechanism != Mechanism::RsbFill);
+        !self.mechanisms.is_empty() && *self.mode(host) == modes::ON && !has_a_main_mechanism
+    }
+
     /// The mechanism that stays on until every mitigation that runs it is off.
     pub fn shared_mechanism(&self, host: &Host) -> Option<Mechanism> {
         self.mechanisms(host).into_iter().find(|mechanism| mechanism.users(host).len() > 1)
@@ -250,6 +270,21 @@ mod tests {
             ("spectre_v2", "Vulnerable: LFENCE", Some("Vulnerable: LFENCE")),
         ] {
             assert_eq!(gap_in([name], &Host::with_lines(&[(name, text)])).as_deref(), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn new_words_and_new_flaws_are_unknown_and_old_ones_are_not() {
+        for (name, text, is_unknown) in [
+            ("spec_rstack_overflow", "Mitigation: Something new", true),
+            ("spectre_v2", "Mitigation: Something new; RSB filling", true),
+            ("new_flaw", "Mitigation: Fences", true),
+            ("new_flaw", "Not affected", false),
+            ("spec_rstack_overflow", "Mitigation: SMT disabled", false),
+            ("l1tf", "Mitigation: PTE Inversion", false),
+            ("meltdown", "Mitigation: PTI", false),
+        ] {
+            assert_eq!(!unknown_lines(&Host::with_lines(&[(name, text)])).is_empty(), is_unknown, "{name}: {text}");
         }
     }
 
