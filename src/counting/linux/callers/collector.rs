@@ -141,7 +141,7 @@ impl Collector {
             (Some(snapshot), _) => self.unwinder.walk(sample.process, snapshot),
         };
         let stack = self.stacks.len() + self.walks.insert_full((program, walk)).0;
-        let (mut file, mut bytes, mut offset) = (None, 0.0, None);
+        let (mut file, mut descriptor, mut bytes, mut offset) = (None, None, 0.0, None);
         let entry = match sample.cause {
             Cause::Clock { in_kernel } => {
                 self.seconds_timed += self.weights[sample.weight];
@@ -153,11 +153,9 @@ impl Collector {
             Cause::Call(call) => {
                 let name = tally::name(&call).map_or_else(|| format!("syscall_{}", call.number), str::to_owned);
                 if sites::takes_a_file(&name) {
-                    file = Some(self.files.of(
-                        call.process,
-                        call.arguments[0] as u32,
-                        &self.unwinder.processes.texts[program],
-                    ));
+                    let number = call.arguments[0] as u32;
+                    descriptor = Some(number);
+                    file = Some(self.files.of(call.process, number, &self.unwinder.processes.texts[program]));
                 }
                 let variant = match file {
                     Some(file) if sites::is_transfer(&name) => self.files.get(file).kind.clone(),
@@ -180,6 +178,7 @@ impl Collector {
             stack,
             entry,
             file,
+            descriptor,
             bytes,
             offset,
             thread: sample.thread,

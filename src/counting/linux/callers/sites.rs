@@ -4,6 +4,7 @@
 //! it is written is synced after each write.
 
 use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
 
 use indexmap::IndexMap;
 
@@ -16,6 +17,8 @@ pub struct Observation {
     pub stack: usize,
     pub entry: Entry,
     pub file: Option<usize>,
+    /// The number through which the call used that file.
+    pub descriptor: Option<u32>,
     /// What the call asked to move. It is zero if that was not seen.
     pub bytes: f64,
     /// Where in the file, for a call that says so.
@@ -65,7 +68,8 @@ pub fn is_transfer(call: &str) -> bool {
 }
 
 /// A transfer whose descriptor was gone is taken to be on the kind of file that its stack last used, but gets no name.
-/// Otherwise it would be priced as a write to a disk, which may cost ten times too much.
+/// Otherwise it would be priced as a write to a disk, which may cost ten times too much. In short-lived processes a stack
+/// may never be caught in time, and then it gets the kind that its program last had under the same descriptor.
 pub fn fill_in_files(observations: &mut [Observation], stacks: &[Stack], files: &mut Files) {
     let doubted = files.doubted();
     for file in observations.iter_mut().filter_map(|seen| seen.file.as_mut()) {
@@ -73,12 +77,23 @@ pub fn fill_in_files(observations: &mut [Observation], stacks: &[Stack], files: 
             *file = files.unnamed(*file);
         }
     }
+    fill_in_from_like_calls(observations, files, |seen| &stacks[seen.stack]);
+    fill_in_from_like_calls(observations, files, |seen| (&stacks[seen.stack].program, seen.descriptor));
+}
+
+/// Calls are alike if they have the same name and the same `likeness`.
+fn fill_in_from_like_calls<Key: Eq + Hash>(
+    observations: &mut [Observation],
+    files: &mut Files,
+    likeness: impl Fn(&Observation) -> Key,
+) {
     let mut latest = HashMap::new();
     // The second round fills in the samples that came before the first one whose file is known.
     for _ in 0..2 {
         for seen in observations.iter_mut() {
+            let likeness = likeness(seen);
             let (Entry::Call { name, variant }, Some(file)) = (&mut seen.entry, &mut seen.file) else { continue };
-            let key = (&stacks[seen.stack], name.clone());
+            let key = (likeness, name.clone());
             if !files.get(*file).kind.is_empty() {
                 latest.insert(key, *file);
             } else if let Some(known) = latest.get(&key) {
@@ -217,6 +232,30 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_stack_that_was_never_caught_in_time_gets_the_kind_of_its_descriptor() {
+        const NO_PROCESS: u32 = u32::MAX;
+        let (device, mut files) = (std::fs::File::open("/dev/null").unwrap(), Files::default());
+        let seen_in_time = files.of(std::process::id(), device.as_raw_fd() as u32, "test");
+        let gone = files.of(NO_PROCESS, 3, "test");
+        let stacks =
+            [0, 1, 2].map(|function| Stack { program: "test".into(), functions: vec![function], is_whole: true });
+        let calls = [(0, 3, gone), (1, 3, seen_in_time), (2, 4, gone)];
+        let mut observations = calls.map(|(stack, descriptor, file)| Observation {
+            stack,
+            entry: Entry::Call { name: "write".into(), variant: String::new() },
+            file: Some(file),
+            descriptor: Some(descriptor),
+            bytes: 0.0,
+            offset: None,
+            thread: 0,
+            run: 0,
+            weight: 0,
+        });
+        fill_in_files(&mut observations, &stacks, &mut files);
+        assert_eq!(observations.map(|seen| files.get(seen.file.unwrap()).kind.as_str()), ["device", "device", ""]);
+    }
+
+    #[test]
     fn a_server_with_a_new_port_in_each_run_is_one_server() {
         let listeners = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
         let mut files = Files::default();
@@ -226,6 +265,7 @@ mod tests {
             stack: 0,
             entry: Entry::Wait,
             file: Some(file),
+            descriptor: None,
             bytes: 0.0,
             offset: None,
             thread: 0,
