@@ -226,8 +226,7 @@ fn paid(bill: Bounded, counts: &Counts, kernel_time: &KernelTime, pricing: &Pric
 
 /// Threads that run side by side share the bill. A service's waiting for work is not its time.
 fn nanoseconds(counts: &Counts) -> f64 {
-    let cpu = counts.usage.cpu_seconds();
-    1e9 * if counts.stretch == Stretch::Watch { cpu } else { cpu.max(counts.usage.elapsed_seconds) }
+    1e9 * if counts.stretch == Stretch::Watch { counts.usage.cpu_seconds() } else { counts.usage.seconds_on_one_cpu() }
 }
 
 fn call_costs(counts: &Counts, costs: &UnitCosts, kernel: Option<&str>) -> Vec<CallCost> {

@@ -115,7 +115,7 @@ pub fn check_rises(pairs: &[[&(String, Bill); 2]], limit_points: f64) -> BillGat
 
 /// Whether the bill rose by more than the limit, but by no more beyond it than a second watch of the same work could.
 fn may_be_scatter(baseline: &Bill, candidate: &Bill, limit_points: f64) -> bool {
-    /// The dearest of ten watches of one steady server has been about this many times the cheapest.
+    /// How many times the bill of one watch another of the same work may be. A very noisy machine can exceed it.
     const SCATTER: f64 = 1.25;
     let (before, after) = (&baseline.estimate, &candidate.estimate);
     // One recording that is billed for two machines has no scatter.

@@ -95,13 +95,13 @@ fn time_at(line: &str, captured: Range<usize>) -> Result<Vec<TimePart>> {
 }
 
 fn time_parts(line: &str) -> Vec<TimePart> {
+    // In `avg 7 min 3 max 9`, the word `min` is the label of the next number.
+    let is_min_a_label = line.to_lowercase().contains("max");
     let mut parts: Vec<TimePart> = Vec::new();
     for amount in AMOUNT.captures_iter(line) {
         let (Some(whole), Ok(number)) = (amount.get(0), amount[1].parse::<f64>()) else { continue };
         let Some(seconds_in_unit) = unit::seconds(if &amount[2] == "m" { "min" } else { &amount[2] }) else { continue };
-        // In `avg 7 min 3 max 9`, the word is the label of the next number.
-        let has_max = || line.to_lowercase().contains("max");
-        if number.is_finite() && !(amount[2].eq_ignore_ascii_case("min") && has_max()) {
+        if number.is_finite() && !(amount[2].eq_ignore_ascii_case("min") && is_min_a_label) {
             parts.push(TimePart { place: whole.range(), number, seconds_in_unit });
         }
     }
