@@ -1,7 +1,8 @@
 //! Goal: for jobs that time slices misjudge, the interval still holds the truth in nine runs of ten.
 //!
 //! The truth is what whole turns give, in stretches between the runs, so that both meet the same machine.
-//! `JOBS=spinning,go` runs only those, and `RUNS=3` runs each that often.
+//! `JOBS=spinning,go` runs only those, and `RUNS=3` runs each that often. `REPLICATES=10` stops each run at the fewest
+//! replicates that the defaults ever take, which leaves the audit the least to go by.
 
 use serde_json::Value;
 
@@ -11,9 +12,7 @@ use crate::precision::{half_width, interval};
 use crate::{median, number, report};
 
 const RUNS: usize = 10;
-/// The fewest that the defaults ever take, which leaves the audit the least to go by.
-const REPLICATES: usize = 10;
-const WHOLE_REPLICATES_FOR_EACH_RUN: usize = 8;
+const WHOLE_REPLICATES_FOR_EACH_RUN: usize = 12;
 const UNDER_A_QUOTA: &str = "half-a-cpu";
 
 const JOBS: [(&str, &str); 13] = [
@@ -55,9 +54,10 @@ fn measure_job(sandbox: &Sandbox, name: &str, command: &str, runs: usize) {
     let limit = (name == UNDER_A_QUOTA).then(|| CpuLimit::of(0.5));
     let (mut answers, mut files): (Vec<Value>, Vec<String>) = (Vec::new(), Vec::new());
     let mut in_whole_turns: Vec<Value> = Vec::new();
+    let stopping = std::env::var("REPLICATES").map_or(String::new(), |count| format!("--replicates {count}"));
     for run in 0..runs {
         // With `auto`, a job is sliced even if it could not show that it is harmless.
-        let line = ab(&format!("--slice auto --replicates {REPLICATES}"));
+        let line = ab(&format!("--slice auto {stopping}"));
         let outcome = limit.as_ref().map_or_else(|| sandbox.spectax(&line), |limit| limit.spectax(sandbox, &line));
         answers.push(outcome.exits(0).json());
         files.push(format!("{name}-{run}.json"));
@@ -82,4 +82,8 @@ fn measure_job(sandbox: &Sandbox, name: &str, command: &str, runs: usize) {
         median(rows().map(half_width).collect())
     );
     report(name, "9 of 10", &measured, held * 10 >= runs * 9);
+    for row in rows().filter(|row| !agrees(row)) {
+        let (found, [low, high]) = (number(&row["cost_pct"]), interval(row));
+        println!("| {name}, a run that missed | | {found:+.2}% ({low:+.2} to {high:+.2}) against {cost:+.2}% | |");
+    }
 }

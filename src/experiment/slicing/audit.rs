@@ -20,6 +20,8 @@ const CHEAP_SECONDS: f64 = 2.0;
 const MOST_WHOLE_ON_SUSPICION: usize = 6;
 /// With fewer, one disturbed run could pass for a disagreement.
 const LEAST_WHOLE_TO_JUDGE: usize = 3;
+/// The same holds for harsh replicates. They are far steadier, so one more settles it.
+const LEAST_HARSH_TO_JUDGE: usize = 2;
 /// A smaller disagreement goes into the interval, which is still narrower than that of whole turns.
 const TOLERANCE: f64 = 0.01;
 /// The chances that a test fails sound slices. They are small because the tests are repeated after every replicate.
@@ -103,7 +105,7 @@ impl Audit {
     pub fn next_manner(&self) -> Manner {
         if self.wants_whole_turns() {
             Manner::Whole
-        } else if self.harsh.len() * HARSH_EVERY < self.counted() {
+        } else if self.harsh.len() * HARSH_EVERY < self.counted() || self.wants_a_harsh_one_repeated() {
             Manner::Harsh
         } else {
             Manner::Sliced
@@ -138,8 +140,8 @@ impl Audit {
                 let [usual, other] = [cost, cost + difference.size].map(|log| 100.0 * log.exp_m1());
                 Some(format!("cost {usual:+.1}% in slices but {other:+.1}% {manner}"))
             };
-            if let Some(harsh) = self.harsh_change(side)
-                && harsh.exceeds(TOLERANCE, FALSE_ALARM_OF_HARSH / tests)
+            if self.harsh.len() >= LEAST_HARSH_TO_JUDGE
+                && let Some(harsh) = self.harsh_disagreement(side)
             {
                 return against(harsh, "in shorter slices with longer stops, and a true cost would not depend on that");
             }
@@ -200,6 +202,17 @@ impl Audit {
 
     fn harsh_change(&self, side: usize) -> Option<Difference> {
         pooled_difference(&costs(&self.sliced, side), &costs(&self.harsh, side))
+    }
+
+    /// The change that harsh slices make, if it is more than chance would explain.
+    fn harsh_disagreement(&self, side: usize) -> Option<Difference> {
+        let false_alarm = FALSE_ALARM_OF_HARSH / self.candidates().len() as f64;
+        self.harsh_change(side).filter(|change| change.exceeds(TOLERANCE, false_alarm))
+    }
+
+    /// Until it has been, the disagreement goes into the leeway.
+    fn wants_a_harsh_one_repeated(&self) -> bool {
+        self.harsh.len() < LEAST_HARSH_TO_JUDGE && self.candidates().any(|side| self.harsh_disagreement(side).is_some())
     }
 
     /// Judged by the scatter of `whole` itself, which is far larger than that of slices.

@@ -136,6 +136,21 @@ fn sound_slices_are_seldom_given_up_and_stay_far_narrower_than_whole_turns() {
 }
 
 #[test]
+fn one_harsh_replicate_that_disagrees_is_repeated_before_slices_are_given_up() {
+    let replicate = |manner, cost: f64| AuditedReplicate { manner, seconds: 3.0, values: vec![1.0, 1.0 + cost] };
+    let mut taken = Vec::from([0.002, -0.002, 0.001, -0.001].map(|cost| replicate(Manner::Sliced, cost)));
+    taken.extend([replicate(Manner::Whole, 0.0), replicate(Manner::Harsh, 0.12)]);
+    let audit_of = |taken: &[AuditedReplicate]| Audit::new(taken, None, Better::Lower, true);
+    let three_usual = audit_of(&taken[1..]);
+    assert_eq!((three_usual.failure(), three_usual.next_manner()), (None, Manner::Harsh));
+    assert!(three_usual.leeway(1) > 0.12);
+
+    let fails_after =
+        |cost| audit_of(&[taken.clone(), vec![replicate(Manner::Harsh, cost)]].concat()).failure().is_some();
+    assert!(fails_after(0.12) && !fails_after(0.0));
+}
+
+#[test]
 fn slices_give_way_where_their_leeway_is_wider_than_whole_turns_would_be() {
     let erratic = Day { machine: 0.02, slices: 0.06 };
     let trials = trials([[1.0, 1.4]; 3], erratic, 20);
