@@ -89,6 +89,22 @@ fn two_copies_never_share_an_inherited_file_unasked() {
 }
 
 #[test]
+fn slices_end_when_a_job_that_passed_its_trial_begins_to_write() {
+    // The trial adds a seccomp filter, so this job writes in every run but that one. The sandbox may be in memory.
+    let on_disk = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let log = on_disk.path().join("log");
+    let sandbox = with_job(&format!(
+        "spin; if grep -qxFf filters /proc/self/status; then echo began >> {0}; spin; echo ended >> {0}; fi",
+        log.display()
+    ));
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    sandbox.write("filters", status.lines().find(|line| line.starts_with("Seccomp_filters")).unwrap());
+    let outcome = sandbox.spectax(&format!("{AB} -- sh job.sh")).exits(0);
+    assert!(!is_sliced(&outcome) && outcome.warning("whole-turns").unwrap().contains("began to write"));
+    assert!(std::fs::read_to_string(log).unwrap().ends_with(&"began\nended\n".repeat(4)));
+}
+
+#[test]
 fn copies_that_clash_fall_back_on_whole_turns() {
     let sandbox =
         with_job("if mkdir lock; then spin; rmdir lock; else while [ -d lock ] && rmdir lock; do :; done; exit 1; fi");

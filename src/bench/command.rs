@@ -248,10 +248,11 @@ impl Bench for CommandBench {
 
 impl Run {
     fn reading(self) -> Reading {
-        let Finished { throttled, user, system, context_switches, peak_memory_kib, .. } = self.finished;
+        let Finished { throttled, user, system, context_switches, peak_memory_kib, wrote_to_disk, .. } = self.finished;
         let [wall, user, system] = [self.finished.running_time(), user, system].map(|time| time.as_secs_f64());
         let mut values = [wall, user, system, context_switches as f64].map(Some).to_vec();
         values.push(peak_memory_kib.map(|kib| kib as f64));
-        Reading { values, work: 1.0, throttled: throttled.as_secs_f64(), warnings: self.warnings, ..Reading::default() }
+        let throttled = throttled.as_secs_f64();
+        Reading { values, work: 1.0, throttled, wrote_to_disk, warnings: self.warnings, ..Reading::default() }
     }
 }

@@ -141,6 +141,9 @@ pub struct Reading {
     /// The seconds for which a CPU quota held the run back. They are not in its figures.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub throttled: f64,
+    /// Whether the user's own command changed a file on a disk.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub wrote_to_disk: bool,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub attachments: Vec<Content>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

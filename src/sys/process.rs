@@ -62,6 +62,8 @@ pub struct Finished {
     pub user: Duration,
     pub system: Duration,
     pub context_switches: u64,
+    /// Whether it changed a file on a disk. The kernel keeps no such count for files in memory.
+    pub wrote_to_disk: bool,
     /// Unknown for a program that is no larger than the fork of spectax from which it began.
     pub peak_memory_kib: Option<u64>,
 }
@@ -166,6 +168,7 @@ impl Process {
                 user,
                 system,
                 context_switches: (usage.ru_nvcsw + usage.ru_nivcsw) as u64,
+                wrote_to_disk: usage.ru_oublock > 0,
                 peak_memory_kib: Some(peak_memory_kib(&usage))
                     .filter(|peak| *peak > self.forked_kib + GROWTH_BEFORE_EXEC_KIB),
             }

@@ -92,6 +92,14 @@ impl Driver<'_> {
         let rhythm = turns.slice_length().and_then(|length| Rhythm::new(manner, length, &pin));
         let readings = self.interleave(&Block { number, ..block.clone() }, open, pin, rhythm)?;
         let seconds = (self.clock)() - began;
+        // The trial saw one run only, and a job may begin to write in a later one.
+        let has_written = readings.iter().any(|sample| sample.reading.wrote_to_disk);
+        let rests_on_the_trial =
+            turns.slice_length().is_some() && choice::needs_proof(self.plan, &self.plan.benchmarks[benchmark]);
+        if has_written && rests_on_the_trial {
+            events.push(Event::Turns { benchmark, turns: choice::after_a_late_write() });
+            return Ok(());
+        }
         if is_first {
             events.push(Event::Turns { benchmark, turns });
         }

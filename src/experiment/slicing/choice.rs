@@ -86,6 +86,13 @@ pub fn choose(plan: &Plan, benchmark: &Benchmark, sides: &[&Behaviour]) -> Turns
     }
 }
 
+/// What to go on with if a job that passed its trial has since written a file.
+pub fn after_a_late_write() -> Turns {
+    let reason = "began to write files after its first run had written none. Two copies may have been alive at that \
+                  moment, so check what it wrote";
+    Turns::Whole { reason: Some(reason.to_owned()) }
+}
+
 fn obstacle(benchmark: &Benchmark, sides: &[&Behaviour]) -> Option<String> {
     let most = |share: fn(&Behaviour) -> f64| sides.iter().map(|side| share(side)).fold(0.0, f64::max);
     // The first side to run may have had to fill the page cache.
