@@ -85,7 +85,7 @@ const INTERRUPTS_ONCE: &str = "echo >> runs; [ $(wc -l < runs) -ne 5 ] || kill -
 
 #[test]
 fn force_covers_only_the_file_that_was_there_when_it_was_given() {
-    for way_out in ["abort", "resume"] {
+    for way_out in ["abort", "resume", "resume --force"] {
         let sandbox = Sandbox::new();
         sandbox.write("job.sh", INTERRUPTS_ONCE);
         let ab = "ab default default --replicates 3 -o r.json --html r.html --force -- sh job.sh";
@@ -104,6 +104,16 @@ fn force_does_not_let_a_run_that_measured_nothing_replace_a_file() {
     let sandbox = Sandbox::new();
     sandbox.write("r.json", "precious");
     sandbox.spectax("ab default default -o r.json --force -- false").complains("nothing was measured");
+    assert_eq!(sandbox.read("r.json"), "precious");
+}
+
+#[test]
+fn force_does_not_let_a_run_that_failed_half_way_replace_a_file() {
+    let sandbox = Sandbox::new();
+    sandbox.write("r.json", "precious");
+    sandbox.write("job.sh", "echo >> runs; [ $(wc -l < runs) -lt 9 ]");
+    let outcome = sandbox.spectax("ab default default --replicates 20 -o r.json --force -- sh job.sh");
+    outcome.complains("failed before it was finished").complains("Results saved to");
     assert_eq!(sandbox.read("r.json"), "precious");
 }
 

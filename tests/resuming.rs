@@ -65,6 +65,17 @@ fn a_resume_that_cannot_start_can_be_tried_again() {
 }
 
 #[test]
+fn a_job_that_does_other_work_after_a_resume_is_doubted() {
+    let sandbox = Sandbox::new();
+    sandbox.write("job.sh", "sleep ${NAP:-0}");
+    let line = "ab default default --replicates 3 -o out.json -- sh job.sh";
+    let words: Vec<&str> = line.split(' ').collect();
+    let first = Outcome::from(sandbox.command(&words).env("NAP", "0.5").output().unwrap()).exits(0);
+    assert!(!first.stdout.contains("Do not rely on this"));
+    sandbox.spectax("resume out.json --replicates 6").exits(0).prints("Do not rely on this").complains("was resumed");
+}
+
+#[test]
 fn a_finished_experiment_takes_more_replicates_and_pays_for_the_second_look() {
     let sandbox = Sandbox::new();
     sandbox.spectax("ab default default --replicates 3 -o out.json -- true").exits(0);

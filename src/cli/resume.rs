@@ -13,7 +13,6 @@ use crate::experiment::plan::StoppingOptions;
 use crate::experiment::{Experiment, recovery};
 use crate::formats::results_file;
 use crate::report::answer::{self, ComparisonAnswer};
-use crate::sys::file::Consent;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -62,16 +61,13 @@ pub fn run(mut args: Args) -> Result<Exit> {
         return Ok(Exit::Done);
     };
     // Results that were moved or renamed are completed where they are now.
-    let moved_to = named_file.filter(|path| results_file::holds_only_run(path, &experiment.plan.id));
-    if moved_to.is_some() || args.output.force {
-        experiment.redirect(moved_to.unwrap_or_else(|| experiment.plan.output.clone()), args.output.force)?;
+    if let Some(moved_to) = named_file.filter(|path| results_file::holds_only_run(path, &experiment.plan.id)) {
+        experiment.redirect(moved_to)?;
     }
     let plan = experiment.plan.clone();
     args.output.html = page.or(plan.page);
-    args.output.page_consent.get_or_init(|| match &args.output.html {
-        Some(page) if args.output.force => Consent::for_file(page, true),
-        _ => plan.page_consent,
-    });
+    // `--force` covers only a page that this command line names, and that was settled when its path was checked.
+    args.output.page_consent.get_or_init(|| plan.page_consent);
     let options = ThresholdFlag { pct: plan.threshold_pct }.options();
     let gate = GateFlag { limit_pct: plan.fail_above_pct };
     measure::finish(experiment, &|results| match gate.limit_pct {

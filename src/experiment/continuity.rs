@@ -1,15 +1,23 @@
 //! Whether new samples may be pooled with the earlier ones: the machine and the programs must be the same.
 
 use super::inputs;
+use super::journal::{Event, JournalEntry};
 use super::plan::Plan;
-use super::state::ExperimentState;
+use super::planner::BASELINE;
+use super::state::{self, ExperimentState};
 use crate::model::condition::{Condition, key_of};
 use crate::model::host::{Host, Tuning};
 use crate::model::mitigation::switch::KERNEL_KEY;
+use crate::model::warning::{RESUMED_OTHERWISE, Warning};
+use crate::stats::summary::median;
 
 /// The command line holds the boot's number, and this status line changes whenever a virtual machine starts.
 const UNSTEADY: [&str; 2] = ["command line", "itlb_multihit"];
 const MICROCODE: &str = "microcode";
+/// A machine's own speed does not wander by this factor, so the job is doing other work.
+const OTHER_WORK_FACTOR: f64 = 2.0;
+/// With fewer replicates, one stall could move their median that far.
+const LEAST_REPLICATES_TO_JUDGE: usize = 3;
 
 /// A cloud guest can come back on other hardware. Says why a boot into the condition at `place`, which came up as `now`, cannot be pooled with the earlier ones.
 pub fn why_broken(plan: &Plan, state: &ExperimentState, place: usize, now: &Host) -> Option<String> {
@@ -47,6 +55,37 @@ pub fn change_since(plan: &Plan, state: &ExperimentState, now: &Host) -> Option<
     let host = names.map(|(then, now)| format!("the host was `{then}` and is now `{now}`"));
     let kernel = || then_facts.get_key_value("kernel").and_then(differs);
     host.or_else(kernel).or_else(|| then_facts.iter().find_map(differs)).or_else(|| changed_input(state))
+}
+
+/// A job can depend on things that are not recorded, such as a variable that was set or a file that was open when the
+/// experiment began. If one of them was different on resuming, only the job's speed shows it.
+pub fn changes_of_speed(plan: &Plan, entries: &[JournalEntry]) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    for (place, benchmark) in plan.benchmarks.iter().enumerate() {
+        let sittings = entries.split(|entry| entry.event == Event::Resumed);
+        let figures: Vec<f64> = sittings.filter_map(|sitting| typical_figure(sitting, place)).collect();
+        let factors = figures.windows(2).map(|pair| f64::max(pair[0] / pair[1], pair[1] / pair[0]));
+        let factor = factors.fold(1.0, f64::max);
+        if factor > OTHER_WORK_FACTOR {
+            let message = format!(
+                "the speed of {} changed by a factor of {factor:.1} when it was resumed, so its replicates may be of \
+                 two different jobs: run it again, or next time resume it with the same environment and open files",
+                benchmark.name()
+            );
+            warnings.push(Warning::new(RESUMED_OTHERWISE, message));
+        }
+    }
+    warnings
+}
+
+/// The median of the baseline's main metric, if these entries hold enough of it.
+fn typical_figure(entries: &[JournalEntry], place: usize) -> Option<f64> {
+    let figure = |entry: &JournalEntry| match &entry.event {
+        Event::Measured { benchmark, readings, .. } if *benchmark == place => state::main_mean(readings, BASELINE),
+        _ => None,
+    };
+    let figures: Vec<f64> = entries.iter().filter_map(figure).collect();
+    median(&figures).filter(|_| figures.len() >= LEAST_REPLICATES_TO_JUDGE)
 }
 
 pub fn changed_input(state: &ExperimentState) -> Option<String> {

@@ -64,8 +64,10 @@ pub enum Event {
     Inputs { benchmark: usize, inputs: Inputs },
     /// The user saw the results and asked for more. This rule replaces the plan's.
     Extended(Stopping),
-    /// `resume` named another file for the results, or gave `--force`.
-    Redirected { output: PathBuf, consent: Consent },
+    /// Another process took over, perhaps with another environment.
+    Resumed,
+    /// `resume` named another file for the results.
+    Redirected { output: PathBuf },
     /// The old kernel's state has been read, so an update's steps are known. These replace the plan's.
     Surveyed { update: Update, conditions: Vec<Condition> },
     /// With a benchmark, that benchmark is given up. Without, the experiment is.
@@ -79,7 +81,7 @@ impl Event {
                 plan.benchmarks[*benchmark].set_peak(*per_second, *most_sent)
             }
             Self::Extended(stopping) => plan.stopping = *stopping,
-            Self::Redirected { output, consent } => (plan.output, plan.output_consent) = (output.clone(), *consent),
+            Self::Redirected { output } => (plan.output, plan.output_consent) = (output.clone(), Consent::default()),
             Self::Surveyed { update, conditions } => plan.complete(update.clone(), conditions.clone()),
             _ => {}
         }

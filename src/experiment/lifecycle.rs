@@ -17,7 +17,7 @@ use crate::formats::results_file;
 use crate::model::results::{Failure, Results, Stop};
 use crate::model::warning::Warning;
 use crate::rig::{self, Rig, RigContext};
-use crate::sys::file::{Consent, IfExists};
+use crate::sys::file::IfExists;
 use crate::sys::guardian::{Cleanup, CleanupGuard, Guardian};
 use crate::sys::{interrupt, tree};
 use crate::worker::Fault;
@@ -59,9 +59,13 @@ impl Experiment {
         Ok(())
     }
 
-    /// Sends the results to another file from now on, or lets them replace the file that is there now.
-    pub fn redirect(&mut self, output: PathBuf, is_forced: bool) -> Result<()> {
-        let event = Event::Redirected { consent: Consent::for_file(&output, is_forced), output };
+    /// Sends the results to another file from now on.
+    pub fn redirect(&mut self, output: PathBuf) -> Result<()> {
+        self.record(Event::Redirected { output })
+    }
+
+    /// Journals something that takes none of the experiment's time.
+    fn record(&mut self, event: Event) -> Result<()> {
         event.amend(&mut self.plan);
         self.journal.append(JournalEntry { at: self.journal.entries.last().map_or(0.0, |entry| entry.at), event })
     }
@@ -98,8 +102,10 @@ impl Experiment {
         }
         experiment.journal = Journal::take_over(&stored.path)?;
         if extends {
-            let at = stored.entries.last().map_or(0.0, |entry| entry.at);
-            experiment.journal.append(JournalEntry { at, event: Event::Extended(experiment.plan.stopping) })?;
+            experiment.record(Event::Extended(experiment.plan.stopping))?;
+        }
+        if !experiment.plan.rig_info.reboots() {
+            experiment.record(Event::Resumed)?;
         }
         Ok(Some(experiment))
     }
@@ -214,10 +220,13 @@ pub(super) fn start_guardian(sink: &mut dyn Sink) -> Result<Guardian> {
 
 /// Writes to the path in the plan. If that has since become impossible, to the state folder.
 pub(super) fn save(plan: &Plan, results: &Results, sink: &mut dyn Sink) -> Result<PathBuf> {
-    // Consent was given to put new measurements in the file's place, and a mistyped command brings none.
+    // Consent was given to put new measurements in the file's place. A mistyped command brings none, and one that fails
+    // part of the way brings only a fragment.
     let is_empty = results.runs.iter().all(|run| run.series.is_empty());
+    let has_failed = results.runs.iter().flat_map(|run| &run.experiment).any(|record| record.stop == Stop::Failed);
     let has_consent = plan.output_consent.covers(&plan.output);
-    let may_replace = (has_consent && !is_empty) || results_file::holds_only(&plan.output, results.runs.iter());
+    let is_consent_used = has_consent && !is_empty && !has_failed;
+    let may_replace = is_consent_used || results_file::holds_only(&plan.output, results.runs.iter());
     let if_exists = IfExists::Refuse.unless_forced(may_replace);
     if plan.output.metadata().is_ok_and(|metadata| metadata.file_type().is_fifo()) {
         sink.note(&format!("Writing the results to the pipe {}, once it has a reader.", plan.output.display()));
@@ -225,8 +234,10 @@ pub(super) fn save(plan: &Plan, results: &Results, sink: &mut dyn Sink) -> Resul
     let Err(error) = results_file::write(&plan.output, results, if_exists) else { return Ok(plan.output.clone()) };
     if !may_replace && plan.output.is_file() {
         let path = plan.output.display();
-        if has_consent {
+        if has_consent && is_empty {
             sink.warn(&format!("nothing was measured, so {path} is left as it is"));
+        } else if has_consent {
+            sink.warn(&format!("the experiment failed before it was finished, so {path} is left as it is"));
         } else {
             sink.warn(&format!("{path} has been written since the experiment began, and is left as it is"));
         }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::continuity;
 use super::journal::{Event, JournalEntry, SampleRecord};
 use super::plan::Plan;
 use super::planner::BASELINE;
@@ -33,6 +34,7 @@ pub fn derive(plan: &Plan, entries: &[JournalEntry], stop: Stop) -> Results {
     // Where a condition covers the machine, it covers a daemon too.
     run.warnings
         .retain(|warning| warning.code != WORK_ELSEWHERE || matches!(plan.rig, RigChoice::Process | RigChoice::Vm(_)));
+    run.warnings.extend(continuity::changes_of_speed(plan, entries));
     run.warnings = warning::distinct(run.warnings);
     let slice_ms = |(benchmark, state): (&Benchmark, &BenchmarkState)| {
         Some((benchmark.name().to_owned(), state.turns.as_ref()?.slice_length()?.as_micros() as f64 / 1000.0))
@@ -110,7 +112,8 @@ impl<'a> ResultsBuilder<'a> {
         match event {
             Event::Rebooted(_) => self.boots += 1,
             Event::Turns { benchmark, turns: Turns::Whole { .. } } => self.give_up_slices(*benchmark),
-            Event::BootMissed | Event::Turns { .. } | Event::Audited { .. } | Event::Inputs { .. } => {}
+            Event::BootMissed | Event::Resumed | Event::Turns { .. } | Event::Audited { .. } | Event::Inputs { .. } => {
+            }
             Event::AuditSetAside { .. } | Event::Extended(_) | Event::Redirected { .. } | Event::Surveyed { .. } => {}
             Event::Entered { condition, verified } => {
                 if self.plan.rig_info.boots {

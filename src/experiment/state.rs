@@ -122,7 +122,7 @@ impl ExperimentState {
             Event::AuditSetAside { benchmark } => self.benchmarks[*benchmark].whole_turns.clear(),
             Event::Turns { benchmark, turns } => self.benchmarks[*benchmark].change_turns(turns),
             Event::Inputs { benchmark, inputs } => self.benchmarks[*benchmark].inputs.clone_from(inputs),
-            Event::Peak { .. } | Event::Redirected { .. } => {}
+            Event::Peak { .. } | Event::Resumed | Event::Redirected { .. } => {}
             Event::Extended(_) => self.extensions += 1,
             Event::Surveyed { conditions, .. } => {
                 // The survey's boot measures nothing, so that the first block's order is as random as any.
@@ -233,7 +233,7 @@ impl SideState {
     }
 }
 
-fn main_mean(readings: &[SampleRecord], condition: usize) -> Option<f64> {
+pub(super) fn main_mean(readings: &[SampleRecord], condition: usize) -> Option<f64> {
     mean_at(0, readings, condition)
 }
 

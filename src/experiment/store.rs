@@ -121,7 +121,7 @@ impl StoredJournal {
 
     fn is_in_plan(&self, event: &Event) -> bool {
         let (benchmark, condition) = match event {
-            Event::BootMissed | Event::Extended(_) | Event::Redirected { .. } => (None, None),
+            Event::BootMissed | Event::Resumed | Event::Extended(_) | Event::Redirected { .. } => (None, None),
             Event::Surveyed { conditions, .. } => return conditions.len() >= self.plan.conditions.len(),
             Event::Peak { benchmark, .. }
             | Event::AuditSetAside { benchmark }

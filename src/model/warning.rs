@@ -11,11 +11,12 @@ pub const PROGRAM_MISSING: &str = "program-missing";
 pub const SLICES_FORCED: &str = "slices-forced";
 pub const GUEST_DIFFERS: &str = "guest-differs";
 pub const THROTTLED: &str = "throttled";
+pub const RESUMED_OTHERWISE: &str = "resumed-otherwise";
 pub const BUSY: &str = "busy";
 pub const FLOOR: &str = "floor";
 
 /// The warnings that what was measured is not what was meant, each with its words for a headline.
-const DOUBTS: [(&str, &str); 7] = [
+const DOUBTS: [(&str, &str); 8] = [
     (WORK_ELSEWHERE, "the work seems to be done elsewhere, by a process that was not measured"),
     (INPUT_DROPPED, "the command ran without its input"),
     (LEFT_BEHIND, "work went on in the background, untimed"),
@@ -23,6 +24,7 @@ const DOUBTS: [(&str, &str); 7] = [
     (PROGRAM_MISSING, "a program that the command calls is missing"),
     (SLICES_FORCED, "slices were forced on a job that they misjudge"),
     (THROTTLED, "a CPU quota held the job back, and its own clock counted that time"),
+    (RESUMED_OTHERWISE, "the job ran at quite another speed after it was resumed"),
 ];
 
 /// Something that a reader of the figures should know.
