@@ -126,6 +126,22 @@ fn a_series_of_bills_is_judged_by_its_newest_rise() {
 }
 
 #[test]
+fn a_rise_is_not_judged_if_both_the_work_and_the_cpu_are_others() {
+    let sandbox = Sandbox::new();
+    for (name, cpu, cpu_seconds) in [("old", "Xeon", 1.0), ("new", "Xeon", 1.1), ("moved", "EPYC", 1.0)] {
+        let mut file: Value = serde_json::from_str(OLD_ESTIMATE).unwrap();
+        let run = &mut file["runs"][0];
+        (run["id"], run["host"]["cpu"]["model"]) = (name.into(), cpu.into());
+        run["estimate"]["counts"]["cpu_seconds"] = cpu_seconds.into();
+        sandbox.write(&format!("{name}.json"), file.to_string());
+    }
+    let gate = |files: &str| sandbox.spectax(&format!("compare {files} --fail-above 5"));
+    gate("old.json new.json").exits(0);
+    gate("old.json moved.json").exits(0);
+    gate("new.json moved.json").exits(3).complains("another CPU");
+}
+
+#[test]
 fn an_empty_column_stops_a_series_only_while_it_is_the_newest() {
     let sandbox = Sandbox::new();
     let gate = |figures: &str, flags: &str| {

@@ -40,6 +40,8 @@ pub enum Unknown {
     Diluted,
     /// Two watches of the same service differ by as much as the rise.
     WithinScatter,
+    /// Both the recording and the CPU are others than the baseline's, so a change may come from either.
+    OtherMachine,
     /// What was counted may not be the work that was meant.
     Doubts(Vec<&'static str>),
 }
@@ -102,6 +104,11 @@ pub fn check_rises(pairs: &[[&(String, Bill); 2]], limit_points: f64) -> BillGat
         let rise_may_be_false = is_diluted(baseline)
             && candidate.estimate.cost_pct.is_some_and(|cost| (start..highest_start).contains(&(cost - limit_points)));
         match doubt(baseline) {
+            None if is_of_another_recording(baseline, candidate)
+                && baseline.host.cpu.model != candidate.host.cpu.model =>
+            {
+                gate.leave_unjudged(name, Unknown::OtherMachine)
+            }
             None if rise_may_be_false => gate.leave_unjudged(baseline_name, Unknown::Diluted),
             Some(unknown) => gate.leave_unjudged(baseline_name, unknown),
             None if may_be_scatter(baseline, candidate, limit_points) => {
@@ -118,10 +125,14 @@ fn may_be_scatter(baseline: &Bill, candidate: &Bill, limit_points: f64) -> bool 
     /// How many times the bill of one watch another of the same work may be. A very noisy machine can exceed it.
     const SCATTER: f64 = 1.25;
     let (before, after) = (&baseline.estimate, &candidate.estimate);
-    // One recording that is billed for two machines has no scatter.
-    let is_another_watch = after.counts.per == Stretch::Watch && after.counts.cpu_seconds != before.counts.cpu_seconds;
+    let is_another_watch = after.counts.per == Stretch::Watch && is_of_another_recording(baseline, candidate);
     let Some((start, end)) = before.cost_pct.zip(after.cost_pct) else { return false };
     is_another_watch && !is_floor(candidate) && end - start > limit_points && end - start * SCATTER <= limit_points
+}
+
+/// One recording that is billed for two machines has the same counts in both bills.
+fn is_of_another_recording(baseline: &Bill, candidate: &Bill) -> bool {
+    baseline.estimate.counts.cpu_seconds != candidate.estimate.counts.cpu_seconds
 }
 
 /// Where no mitigation runs there is nothing to pay, however many calls went uncounted.

@@ -114,6 +114,11 @@ pub fn fact_name(benchmark: &str) -> String {
     format!("rate for {benchmark}")
 }
 
+/// Whether two such facts give the same number. What follows the number only says how it was chosen.
+pub fn is_same_fact(one: &str, other: &str) -> bool {
+    one.split(' ').next() == other.split(' ').next()
+}
+
 /// Whether a figure in this unit is a number of requests, or the like, for each second.
 pub fn is_per_second(unit: &str) -> bool {
     unit.ends_with("/s") || ["rps", "qps", "tps"].contains(&unit)

@@ -75,6 +75,9 @@ fn cannot_judge(bill: &str, why: &Unknown) -> String {
         Unknown::WithinScatter => {
             "two watches of one service can differ by that much: bill a fixed piece of work, given after --".to_owned()
         }
+        Unknown::OtherMachine => {
+            "it is for another CPU than the baseline's bill: give `estimate` the same --machine for both".to_owned()
+        }
         Unknown::Doubts(doubts) => doubts.join(", and "),
     };
     format!("{bill} cannot be judged, because {cause}")

@@ -54,6 +54,20 @@ fn a_share_of_the_baselines_peak_is_the_rate_of_every_side_also_after_a_resume()
 }
 
 #[test]
+fn the_gate_does_not_judge_latencies_at_different_rates() {
+    let sandbox = Sandbox::new();
+    sandbox.write("rate.toml", PRINTING);
+    for (name, rate) in [("light", "1000"), ("heavy", "5000"), ("half", "50%")] {
+        let line = format!("run -b rate.toml --set rate={rate} --replicates 2 -o {name}.json");
+        sandbox.spectax(&format!("{line} --label {name}")).exits(0);
+    }
+    let gate = |files: &str| sandbox.spectax(&format!("compare {files} --fail-above 5%"));
+    gate("light.json heavy.json").exits(3).complains("different rates");
+    gate("heavy.json light.json").exits(3).complains("different rates");
+    gate("heavy.json half.json").exits(0);
+}
+
+#[test]
 fn a_side_that_cannot_keep_up_fails_and_a_bad_rate_is_refused() {
     let sandbox = Sandbox::new();
     sandbox.write("rate.toml", PRINTING);

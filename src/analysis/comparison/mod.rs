@@ -303,9 +303,10 @@ fn check_conditions(systems: &[System], baseline: &Baseline) -> Result<()> {
     }
     match Vec::from_iter(names)[..] {
         [] => bail!("there are no measurements to compare"),
-        [only] => {
-            bail!("there is only one condition, `{only}`: give another file or another --label, or use `spectax show`")
-        }
+        [only] => bail!(
+            "there is only one condition, `{only}`: give a file with another, or use `spectax show`. Files that name the \
+             same condition are pooled, so give each its own column heading, or its own --label when you measure it"
+        ),
         _ => Ok(()),
     }
 }

@@ -5,6 +5,7 @@ mod history;
 use self::history::History;
 use super::comparison::{Comparison, Gap, Row, Summary, Verdict};
 use crate::model::gate::GateVerdict;
+use crate::model::rate;
 use crate::model::results::{Results, Run};
 use crate::model::warning::{self, Warning};
 
@@ -59,19 +60,23 @@ pub fn check<'a>(comparison: &'a Comparison, results: &'a Results, limit_pct: f6
         // From nothing to something, or a rate that fell to nothing, is a cost beyond any limit.
         None => row.baseline.mean != row.candidate.mean,
     };
-    let judged = || {
+    let current = || {
         comparison
             .rows
             .iter()
             .filter(|row| row.is_result() && !row.is_control() && history.judges(&row.candidate.condition))
     };
+    let judged = || current().filter(|row| !is_at_different_rates(row, comparison));
     let may_be_above = |row: &&Row| !is_above(row) && row.cost_ci_pct.is_none_or(|[_, high]| high > limit_pct);
     let unsure = judged().filter(may_be_above).count();
     let is_masked = |row: &&Row| row.cost_without_outliers().is_some_and(|cost| cost > limit_pct);
     let masked = judged().filter(may_be_above).filter(is_masked).collect();
     let was_above = |row: &&Row| row.wander_pct.is_some_and(|[_, highest]| highest > limit_pct);
     let above_at_times = judged().filter(may_be_above).filter(was_above).collect();
-    let doubts = if judged().any(|row| row.paired) { warning::doubts(&warnings) } else { Vec::new() };
+    let mut doubts = if judged().any(|row| row.paired) { warning::doubts(&warnings) } else { Vec::new() };
+    if judged().count() < current().count() {
+        doubts.push("the sides were loaded at different rates: measure both with the same number as their rate");
+    }
     let (exceeded, unjudged) = judged().filter(is_above).partition(|row| row.verdict == Verdict::Slower);
     let has_empty_condition = if history.newest.is_empty() {
         comparison.warnings.iter().any(|warning| warning.code == CONDITION_EMPTY)
@@ -87,4 +92,14 @@ pub fn check<'a>(comparison: &'a Comparison, results: &'a Results, limit_pct: f6
     };
     let gaps = comparison.gaps.iter().filter(is_current).chain(&history.behind).cloned().collect();
     Gate { exceeded, unjudged, masked, above_at_times, gaps, has_failures, doubts, unsure, newest: history.newest }
+}
+
+/// A latency depends on the load as much as on the code, so such a row can neither pass nor fail.
+fn is_at_different_rates(row: &Row, comparison: &Comparison) -> bool {
+    let fact = rate::fact_name(&row.benchmark);
+    comparison.differences.iter().filter(|difference| difference.name == fact).any(|difference| {
+        let is_of_the_row = difference.system == row.system && difference.conditions[1] == row.candidate.condition;
+        let rates = difference.baseline.as_ref().zip(difference.candidate.as_ref());
+        is_of_the_row && rates.is_some_and(|(baseline, candidate)| !rate::is_same_fact(baseline, candidate))
+    })
 }
