@@ -177,7 +177,8 @@ fn for_transfers(call: &str, counts: &Counts) -> Option<String> {
     let remedy = if WRITES.contains(&call) && calls.named(&SYNCS) > half {
         "the program syncs about as often as it writes, so only fewer syncs would help: commit several records with one"
     } else if on_sockets(&[call]) > half && replies > half {
-        "requests and replies take turns on its sockets, so fewer calls need several requests in flight, as with pipelining"
+        "requests and replies take turns on its sockets, so fewer calls need more requests in each turn, by pipelining \
+         them or by making a pipeline deeper"
     } else if on_udp > half {
         "a buffer cannot join datagrams, so have the sender put more into each"
     } else if SENDS.contains(&call) {
@@ -238,6 +239,14 @@ mod tests {
             tip.contains("40% of what the ring pays for mitigations. The calls' own time is saved on top"),
             "{tip}"
         );
+    }
+
+    #[test]
+    fn syncs_that_carry_the_cost_get_a_tip_of_their_own() {
+        let item = Item { what: SYSTEM_CALLS.into(), count: None, cost_pct: Some(4.0), cost_range_pct: None };
+        let syncs = CallCost { name: "fsync".into(), count: 1000, share_pct: 90.0, entry_pct: None };
+        let tips = tips(&[item], &[syncs], &Counts::default());
+        assert_eq!(tips, ["fsync: each waits for the disk, so commit several records with one."]);
     }
 
     #[test]

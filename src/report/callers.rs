@@ -59,7 +59,7 @@ pub fn document(estimate: &Estimate, heading: &str) -> Document {
         nameless.iter().filter_map(|rest| Some(format!("{}: {}", capitalised(&rest.what), rest.remedy.as_ref()?))),
     );
     let rows = found.files.iter().take(FILES_SHOWN).filter(|file| file.share_pct >= LEAST_SHARE_PCT).map(file_row);
-    let numbers = ["calls", "bytes a call", "share"].map(Column::numbers);
+    let numbers = ["calls", "bytes asked for", "share"].map(Column::numbers);
     document.table([Column::words("file or socket")].into_iter().chain(numbers).collect(), rows.collect());
     let mut basis = format!(
         "The split rests on {}, taken apart from the counts.",

@@ -157,7 +157,8 @@ fn doubt_about_length(estimate: &Estimate) -> String {
             let mut text = format!(" It was off the CPU for {waiting} of a run, so the run's length may change by less.");
             if estimate.as_timed_range_pct.is_some() {
                 text += " If it was only waiting for a CPU on this busy machine, its share is larger on a quiet one. The \
-                         other ranges allow for that.";
+                         ranges below allow for that, and so reach higher. For one range to quote, run it again when the \
+                         machine is quiet.";
             }
             text
         }

@@ -107,6 +107,8 @@ impl Case<'_> {
             Some(Obstacle::Direct)
         } else if bytes_each.is_some_and(|bytes| bytes >= SMALL_TRANSFER_BYTES) {
             Some(Obstacle::Large)
+        } else if self.has_room_to_spare(bytes_each) {
+            Some(Obstacle::Empty)
         } else {
             None
         };
@@ -148,18 +150,28 @@ impl Case<'_> {
             Some(all) if WRITES.contains(&self.call) => Some((all.writes, all.bytes_written)),
             _ => None,
         };
-        let count_with_size = self.sum(|payment| if payment.site.bytes > 0.0 { payment.count } else { 0.0 });
-        if count_with_size < count / 2.0 {
+        let Some(asked) = self.bytes_asked_for() else {
             // The average of all calls is a fair figure for these only if they are nearly all the calls that there are.
             let (all_calls, all_bytes) = totals?;
             return if all_calls > 0.0 && count >= 0.9 * all_calls { Some(all_bytes / all_calls) } else { None };
-        }
-        let asked = self.sum(Payment::bytes) / count_with_size;
+        };
         match totals {
             // A read may get less than it asks for, and these cannot have got more than all reads together did.
             Some((_, all_bytes)) if is_read(self.call) => Some(asked.min(all_bytes / count)),
             _ => Some(asked),
         }
+    }
+
+    /// The average size that a call names. It is `None` unless the samples held the size of most calls.
+    fn bytes_asked_for(&self) -> Option<f64> {
+        let count_with_size = self.sum(|payment| if payment.site.bytes > 0.0 { payment.count } else { 0.0 });
+        let is_known = count_with_size >= self.sum(|payment| payment.count) / 2.0;
+        is_known.then(|| self.sum(Payment::bytes) / count_with_size)
+    }
+
+    /// Reads that get less than half of what they ask for already have a buffer, and no data to fill it with.
+    fn has_room_to_spare(&self, bytes_each: Option<f64>) -> bool {
+        bytes_each.zip(self.bytes_asked_for()).is_some_and(|(got, asked)| got < asked / 2.0)
     }
 
     /// Only a run that is bound by its CPU is sure to get shorter. Any other work is left with CPU time to spare.
@@ -309,8 +321,8 @@ impl Case<'_> {
                  recvmmsg and sendmmsg can move them in one call."
             }
             Obstacle::RequestReply => {
-                ", in turns of request and reply, so nothing can be held back. Fewer calls need several requests in flight, \
-                 as with pipelining."
+                ", in turns of request and reply, so nothing can be held back. Fewer calls need more requests in each turn, \
+                 by pipelining them or by making a pipeline deeper."
             }
             Obstacle::Waiting => {
                 ", and has to wait for each. Only the sender can change that, by sending more at once."
@@ -331,7 +343,8 @@ impl Case<'_> {
                  kernel; to save the work on each datagram too, put more into each."
             }
             Obstacle::Empty => {
-                ", since most reads find nothing. Wait with poll or epoll until there is something to read."
+                " on average, far less than it asks for, so a larger buffer would not help. If most reads find nothing, \
+                 wait with poll, epoll or inotify until there is something to read. Otherwise read less often."
             }
             Obstacle::Large if self.reads_a_stream() => {
                 ", which leaves room enough. Each call gets only what has come, so fewer calls need a sender that sends \

@@ -162,7 +162,9 @@ fn reads_that_mostly_find_nothing_are_told_to_wait_and_not_to_buffer() {
     };
     let empty = reading(2400.0);
     assert_eq!((empty.obstacle, empty.at_once, empty.saving_pct), (Some(Obstacle::Empty), None, None));
-    assert!(empty.advice.contains("most reads find nothing. Wait with poll or epoll"), "{}", empty.advice);
+    assert!(empty.advice.contains("wait with poll"), "{}", empty.advice);
+    // A few reads that get much raise the average, and the buffer is no fuller for that.
+    assert_eq!(reading(5e6).obstacle, Some(Obstacle::Empty));
     assert_eq!(reading(24e6).obstacle, None);
 }
 
