@@ -40,7 +40,8 @@ fn over_cpu_time(estimate: &Value) -> [f64; 3] {
     let [cpu, elapsed] = ["cpu_seconds", "seconds"].map(|key| number(&estimate["counts"][key]));
     figures(estimate).map(|cost| {
         let paid = elapsed.max(cpu) * cost / (100.0 + cost);
-        100.0 * paid / (cpu - paid)
+        // The top of a wide range can be more than all of the CPU time, and then sets no limit.
+        100.0 * paid / (cpu - paid).max(0.0)
     })
 }
 

@@ -44,8 +44,8 @@ pub fn parts(published: Published, timed: Option<Here>) -> Vec<Part> {
             prices.push((mechanism, price, source));
         }
     }
-    // A part is named after its first mechanism, and RSB filling is only a small addition to any other.
-    prices.sort_by_key(|(mechanism, ..)| *mechanism == Mechanism::RsbFill);
+    // A part is named after its first mechanism, so a main one must lead.
+    prices.sort_by_key(|(mechanism, ..)| !mechanism.is_main());
     if let Some(call_ns) = call_ns {
         fit_into_a_call(&mut prices, call_ns);
     }

@@ -55,11 +55,9 @@ pub fn cpu_hour(text: &str) -> Result<CpuHour, String> {
         |letter: char| letter.is_alphabetic() || letter.is_whitespace() || "$€£¥₹₩₪₺₽".contains(letter);
     let number = text.trim_matches(is_of_currency);
     let Some(price) = number.parse::<f64>().ok().filter(|price| *price > 0.0 && *price < 1e9) else {
-        return Err(
-            "write the price of one CPU for one hour as a number alone, with a decimal point, such as 0.04 or \
-                    '$0.04'; a shell needs quotes round a $"
-                .to_owned(),
-        );
+        let advice = "write the price of one CPU for one hour as a number alone, with a decimal point, such as 0.04 or \
+                      '$0.04'; a shell needs quotes round a $";
+        return Err(advice.to_owned());
     };
     let currency = text.replacen(number, "", 1).trim().to_owned();
     // Unquoted, `$0.04` reaches us as `bash.04`, and `$1.50` as `.50`.

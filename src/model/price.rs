@@ -47,6 +47,11 @@ impl Mechanism {
         self.words().0
     }
 
+    /// RSB filling only ever goes with another mechanism, and is a small addition to it.
+    pub fn is_main(self) -> bool {
+        self != Self::RsbFill
+    }
+
     /// How often a kernel that uses it pays.
     pub fn paid(self) -> &'static str {
         self.words().1

@@ -52,6 +52,20 @@ fn a_frozen_recording_of_a_machine_bills_each_service_as_top_does() {
 }
 
 #[test]
+fn top_leaves_an_idle_service_out_of_its_table_but_not_out_of_its_json() {
+    let sandbox = Sandbox::new();
+    let mut file: Value = serde_json::from_str(FROZEN_TOP).unwrap();
+    // Over ten times as long, the same work leaves the kernel's threads all but idle.
+    let seconds = &mut file["runs"][0]["recording"]["seconds"];
+    *seconds = (10.0 * number(seconds)).into();
+    sandbox.write("top.json", file.to_string());
+    let table = sandbox.spectax("top --recording top.json").exits(0).prints("Not shown: 1 idle or cheaper service");
+    assert!(!table.stdout.contains("[kernel threads]"));
+    let json = sandbox.spectax("top --recording top.json --format json").exits(0).json();
+    assert_eq!(json["services"][1]["name"], "[kernel threads]");
+}
+
+#[test]
 fn old_estimates_open_and_are_compared_in_points() {
     let sandbox = Sandbox::new();
     for (name, cost, calls) in [("before", 7.0, 1000), ("after", 40.0, 3000)] {

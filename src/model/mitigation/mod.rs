@@ -229,9 +229,9 @@ impl Mitigation {
         self.mechanisms.iter().filter(|(_, when)| is_running && when(&line)).map(|(mechanism, _)| *mechanism).collect()
     }
 
-    /// Whether its line names none of its known modes. RSB filling only ever goes with another mechanism.
+    /// Whether its line names none of its known modes.
     fn runs_something_unknown(&self, host: &Host) -> bool {
-        let has_a_main_mechanism = self.mechanisms(host).iter().any(|mechanism| *mechanism != Mechanism::RsbFill);
+        let has_a_main_mechanism = self.mechanisms(host).into_iter().any(Mechanism::is_main);
         !self.mechanisms.is_empty() && *self.mode(host) == modes::ON && !has_a_main_mechanism
     }
 
