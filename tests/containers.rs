@@ -99,8 +99,10 @@ fn a_server_in_a_unit_is_verified_and_leaves_nothing_after_a_kill() {
     let mut guest = Guest::start(Hardware::Bios);
     let server =
         "command = 'systemd-run --unit spx-{{port}} spectax exec {{condition}} -- dd if=/dev/zero of=/dev/null bs=1'";
-    let rest = "cgroup = 'spx-{{port}}'\nstop = 'systemctl stop spx-{{port}}'\nready = 'true'\n[parameters]\nwait = 0\n[measure]\ncommand = 'touch /loaded; sleep {{wait}}'";
-    guest.write("/unit.toml", &format!("format = 1\n[server]\n{server}\n{rest}"));
+    // The condition is in force only once `spectax exec` has become the server.
+    let ready = "ready = 'pgrep -x dd | grep -qxFf /sys/fs/cgroup/system.slice/spx-{{port}}.service/cgroup.procs'";
+    let rest = "cgroup = 'spx-{{port}}'\nstop = 'systemctl stop spx-{{port}}'\n[parameters]\nwait = 0\n[measure]\ncommand = 'touch /loaded; sleep {{wait}}'";
+    guest.write("/unit.toml", &format!("format = 1\n[server]\n{server}\n{ready}\n{rest}"));
     guest
         .sh("spectax ab default syscall_delay=20us -b /unit.toml --replicates 1 && ! pgrep -x dd && rm /loaded")
         .exits(0);
