@@ -65,8 +65,8 @@ fn a_command_that_only_reads_is_sliced_unasked() {
 }
 
 #[test]
-fn four_conditions_take_whole_turns_unless_a_length_is_given() {
-    let line = "ab default default default default --slice auto --replicates 1 --format json -- sh job.sh";
+fn three_conditions_take_whole_turns_unless_a_length_is_given() {
+    let line = "ab default default default --slice auto --replicates 1 --format json -- sh job.sh";
     assert!(!is_sliced(&with_job("spin").spectax(line).exits(0)));
 }
 

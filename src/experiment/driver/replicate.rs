@@ -117,7 +117,10 @@ impl Driver<'_> {
         let is_forced = choice::is_forced(self.plan, &self.plan.benchmarks[benchmark]);
         let time_left = self.deadline().map(|deadline| deadline.saturating_duration_since(Instant::now()));
         let part_repeatable = time_left.map_or(1.0, |left| (left.as_secs_f64() / (self.clock)()).min(1.0));
-        let failure = state.audit().and_then(|audit| audit.failure().or(audit.drawback(part_repeatable)));
+        let Some(audit) = state.audit() else { return Vec::new() };
+        // Slices that the user asked for are kept in any case, and a wide interval is no reason to doubt them.
+        let drawback = if is_forced { None } else { audit.drawback(part_repeatable) };
+        let failure = audit.failure().or(drawback);
         let Some(turns) = failure.and_then(|reason| state.turns.as_ref()?.after_failed_audit(reason, is_forced)) else {
             return Vec::new();
         };

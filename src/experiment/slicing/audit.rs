@@ -233,31 +233,56 @@ impl Audit {
         };
         let with_warm_up = [whole.clone(), costs(self.warm_up.as_slice(), side)].concat();
         let is_steady = stands_out(if whole.len() < LEAST_WHOLE_TO_JUDGE { &with_warm_up } else { &whole });
-        // The sliced replicates show how far the machine's speed wanders, and a whole pair meets that twice.
         let is_beyond_the_machine =
-            variance(&levels(&self.sliced)).zip(variance(&sliced)).is_some_and(|(level, cost)| {
-                let of_a_pair = (2.0 * level + cost).max(variance(&whole).unwrap_or_default());
+            self.foreseen_variance_of_whole_turns(side).zip(variance(&sliced)).is_some_and(|(of_a_pair, cost)| {
                 size.abs()
                     > ERRORS_BY_THE_MACHINE * (of_a_pair / whole.len() as f64 + cost / sliced.len() as f64).sqrt()
             });
         (size.abs() > TOLERANCE && (is_steady || is_beyond_the_machine)).then_some(size)
     }
 
+    /// The variance that the cost would have in whole turns. The sliced replicates show how far the machine's speed
+    /// wanders, and a whole pair meets that twice.
+    fn foreseen_variance_of_whole_turns(&self, side: usize) -> Option<f64> {
+        let (level, cost) = (variance(&levels(&self.sliced))?, variance(&costs(&self.sliced, side))?);
+        let seen = variance(&costs(&self.whole, side)).unwrap_or_default();
+        Some((2.0 * level + cost).max(seen))
+    }
+
     /// Whether the leeway alone is wider than the interval that whole replicates can still reach.
     fn leaves_more_open_than_whole_turns(&self, part_repeatable: f64) -> bool {
-        const LEAST_REPLICATES: usize = 8;
-        if self.counted() < LEAST_REPLICATES || self.whole.len() <= LEAST_WHOLE_TO_JUDGE {
+        const LEAST_REPLICATES: usize = 4;
+        if self.counted() < LEAST_REPLICATES || self.wants_a_harsh_one_repeated() {
             return false;
         }
-        let (taken, repeatable) = (self.whole.len() as f64, part_repeatable * self.counted() as f64);
-        let narrowing = (taken / repeatable.max(taken)).sqrt();
+        let repeatable = part_repeatable * self.counted() as f64;
         let (mut leeway, mut in_whole_turns) = (0.0, 0.0);
         for side in self.candidates() {
-            let spread = Spread::of_mean(&costs(&self.whole, side));
-            in_whole_turns += spread.map_or(f64::INFINITY, |spread| (spread.half_width() * narrowing).max(TOLERANCE));
+            let Some(half_width) = self.half_width_in_whole_turns(side, repeatable) else { return false };
+            in_whole_turns += half_width.max(TOLERANCE);
             leeway += self.leeway(side);
         }
         leeway > in_whole_turns
+    }
+
+    /// Half the interval that whole turns would give, in the time that `repeatable` sliced replicates take.
+    fn half_width_in_whole_turns(&self, side: usize, repeatable: f64) -> Option<f64> {
+        const LEAST_TO_GO_BY_WHOLE_TURNS: usize = 8;
+        /// A forecast from a few replicates is rough, so slices are given up on it only if they lose by this factor.
+        const MARGIN_OF_FORECAST: f64 = 2.0;
+        let taken = self.whole.len() as f64;
+        if self.counted() >= LEAST_TO_GO_BY_WHOLE_TURNS && self.whole.len() > LEAST_WHOLE_TO_JUDGE {
+            let narrowing = (taken / repeatable.max(taken)).sqrt();
+            return Some(Spread::of_mean(&costs(&self.whole, side))?.half_width() * narrowing);
+        }
+        // A long job has few whole turns until its time is nearly up, and by then it is too late to change. Whole
+        // turns need no audit, so more of them fit. The leeway is that of the replicates so far, so no more are counted.
+        let replicates = (taken + repeatable * Self::TIME_FACTOR).min(self.counted() as f64);
+        if replicates < LEAST_WHOLE_TO_JUDGE as f64 {
+            return None;
+        }
+        let error = (self.foreseen_variance_of_whole_turns(side)? / replicates).sqrt();
+        Some(MARGIN_OF_FORECAST * Spread { error, freedom: replicates - 1.0 }.half_width())
     }
 
     /// Stops cannot make real work faster. This shows a clock that cuts every side short, and so leaves no cost.

@@ -23,8 +23,8 @@ const NOTABLE_SECONDS: f64 = 0.2;
 /// Waiting goes on while a side is stopped, so up to half of it, with two sides, would go uncounted.
 const MOST_WAITING: f64 = 0.03;
 const MOST_MEMORY: f64 = 0.7;
-/// The audit's leeway grows with the number of sides. With more than these, it takes away all that slices gain.
-const MOST_SIDES: usize = 3;
+/// The audit's leeway grows with the number of sides. With more than these, it takes away more than slices gain.
+const MOST_SIDES: usize = 2;
 
 /// Slices need sides that are alive at once, on this machine. In guests they were no more precise than whole turns.
 pub fn are_possible(rig: &RigInfo, conditions: usize, design: &Design) -> bool {

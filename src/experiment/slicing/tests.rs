@@ -159,6 +159,16 @@ fn slices_give_way_where_their_leeway_is_wider_than_whole_turns_would_be() {
 }
 
 #[test]
+fn a_long_job_gives_up_wide_slices_before_it_has_had_many_whole_turns() {
+    // As PostgreSQL met them. Seven replicates include only two whole ones.
+    let calm_machine = Day { machine: 0.02, slices: 0.03 };
+    let trials = trials([[1.0, 1.35]; 3], calm_machine, 7);
+    let half_width = median(&Vec::from_iter(trials.iter().map(|trial| trial.half_width))).unwrap();
+    assert!(half_width < 0.04, "{half_width}");
+    assert!(share(&trials, |trial| trial.holds_the_truth) >= 0.92);
+}
+
+#[test]
 fn with_no_time_left_slices_give_way_only_to_the_whole_turns_that_have_been_taken() {
     let gives_way = |scatter_in_slices: f64, part_repeatable: f64| {
         let replicate = |manner, number: usize, scatter: f64| {
