@@ -40,8 +40,19 @@ pub fn calibrate(wanted: Duration) -> Result<Delay> {
     })
 }
 
-/// The cost is a floor plus a slope, but for a few divisions that overlap with other work.
+/// One disturbed reading can put the time seemingly out of reach, so a refusal stands only if it is repeated.
 fn search(wanted: f64, mut added_by: impl FnMut(u32) -> Result<f64>) -> Result<Delay> {
+    const RETRIES: usize = 2;
+    for _ in 0..RETRIES {
+        if let Ok(delay) = search_once(wanted, &mut added_by) {
+            return Ok(delay);
+        }
+    }
+    search_once(wanted, added_by)
+}
+
+/// The cost is a floor plus a slope, but for a few divisions that overlap with other work.
+fn search_once(wanted: f64, mut added_by: impl FnMut(u32) -> Result<f64>) -> Result<Delay> {
     const TRIAL_DIVISIONS: u32 = 400;
     const CLOSE_ENOUGH: f64 = 0.015;
     const ATTEMPTS: usize = 6;
@@ -107,6 +118,13 @@ mod tests {
             let found = search(wanted, with_overlap).unwrap();
             assert!((with_overlap(found.divisions).unwrap() / wanted - 1.0).abs() < 0.02, "{wanted}: {found:?}");
         }
+    }
+
+    #[test]
+    fn one_disturbed_reading_is_no_reason_to_refuse() {
+        let mut disturbance = Some(5000.0);
+        let found = search(1000.0, |divisions| Ok(with_overlap(divisions)? + disturbance.take().unwrap_or_default()));
+        assert!((found.unwrap().nanoseconds - 1000.0).abs() < 20.0);
     }
 
     #[test]
