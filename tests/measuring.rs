@@ -74,6 +74,21 @@ fn a_single_threaded_command_is_pinned_unless_told_otherwise() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+#[ignore = "needs python3; scripts/test runs it"]
+fn a_command_with_a_helper_thread_keeps_its_cpus_however_little_it_uses_them() {
+    let sandbox = Sandbox::new();
+    let job = "import os, threading, time\n\
+               threading.Thread(target=time.sleep, args=[0.3]).start()\n\
+               print(os.sched_getaffinity(0), file=open('cpus', 'a'))\n";
+    sandbox.write("job.py", job);
+    sandbox.spectax("ab default default --replicates 1 -- python3 job.py").exits(0);
+    let cpus = sandbox.read("cpus");
+    let [in_warm_up, _, one, other] = Vec::from_iter(cpus.lines())[..] else { panic!("expected four runs: {cpus}") };
+    assert_eq!([one, other], [in_warm_up; 2]);
+}
+
+#[test]
 fn a_command_has_its_resources_beside_its_wall_time_and_run_adds_a_control() {
     let sandbox = Sandbox::new();
     let answer = sandbox

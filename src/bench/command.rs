@@ -198,6 +198,9 @@ impl Bench for CommandBench {
                 RunOptions { pipe_output: true, is_observed: !self.has_run || runs_left == 0, ..self.timed() };
             let run = if self.has_run { self.run_once(options) } else { self.run_first(options) }?;
             warmup.parallel |= run.finished.cpu_time() > run.finished.running_time().mul_f64(PARALLEL_ABOVE);
+            // A helper thread, such as a garbage collector, may use little CPU. On one CPU it would still delay the
+            // work that it normally runs beside, and that changes the cost.
+            warmup.parallel |= run.behaviour.as_ref().is_some_and(|behaviour| behaviour.is_threaded);
             warmup.seconds_per_start = started.elapsed().as_secs_f64();
             warmup.warnings.extend(run.warnings);
             // The first run knows the side effects, and the last has warm caches.

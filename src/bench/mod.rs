@@ -102,7 +102,7 @@ pub struct BenchContext {
 pub struct Warmup {
     /// A reading has one value for each. The main metric comes first.
     pub metrics: Vec<Metric>,
-    /// Whether it keeps several CPUs busy, and so should not be pinned to one.
+    /// Whether it can use several CPUs, and so should not be pinned to one.
     pub parallel: bool,
     /// How many samples one start is worth.
     pub samples_per_start: u32,

@@ -30,6 +30,8 @@ pub struct Behaviour {
     pub peer_share: f64,
     pub sleep_share: f64,
     pub threads: usize,
+    /// Whether any one of its processes had several threads.
+    pub is_threaded: bool,
     /// Its resident memory, as a share of what the machine had to spare.
     pub memory_share: f64,
     pub is_set_id: bool,
@@ -51,6 +53,7 @@ pub struct Observer {
     looks: Vec<(Activity, Duration)>,
     last_look: Duration,
     threads: usize,
+    is_threaded: bool,
     resident_bytes: u64,
     programs: BTreeSet<PathBuf>,
     switches_were_undone: bool,
@@ -69,6 +72,7 @@ impl Observer {
             looks: Vec::new(),
             last_look: Duration::ZERO,
             threads: 1,
+            is_threaded: false,
             resident_bytes: 0,
             programs: named,
             switches_were_undone: false,
@@ -88,7 +92,9 @@ impl Observer {
         let activity = if is_idle && self.members() == members { first } else { Activity::Running };
         self.looks.push((activity, elapsed - std::mem::replace(&mut self.last_look, elapsed)));
 
-        self.threads = self.threads.max(members.iter().flat_map(|id| tree::threads(*id)).count());
+        let threads_of_each = Vec::from_iter(members.iter().map(|id| tree::threads(*id).count()));
+        self.threads = self.threads.max(threads_of_each.iter().sum());
+        self.is_threaded |= threads_of_each.iter().any(|threads| *threads > 1);
         let resident = members.iter().filter_map(|id| tree::stat(*id)).map(|stat| stat.resident_bytes).sum();
         self.resident_bytes = self.resident_bytes.max(resident);
         for id in if self.server.is_empty() { &members } else { &self.server } {
@@ -113,6 +119,7 @@ impl Observer {
             peer_share: self.share_of(Activity::WaitingForPeer, run),
             sleep_share: self.share_of(Activity::Sleeping, run),
             threads: self.threads,
+            is_threaded: self.is_threaded,
             memory_share: self.spare_memory.map_or(0.0, |spare| resident as f64 / spare.max(1) as f64),
             is_set_id: self.set_id_program().is_some(),
             ..Behaviour::default()

@@ -152,7 +152,7 @@ impl BenchmarkState {
         self.sides.iter().any(|side| side.next_block > 0)
     }
 
-    /// One CPU, unless a warm-up kept several busy.
+    /// One CPU, unless a warm-up showed that the job can use several.
     pub fn placement(&self) -> Pin {
         let is_parallel = self.sides.iter().filter_map(|side| side.warmed.as_ref()).any(|warmed| warmed.parallel);
         self.pin.clone().unwrap_or(if is_parallel { Pin::Anywhere } else { Pin::OneCpu })
