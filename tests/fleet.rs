@@ -4,11 +4,12 @@
 //! The tests of the rollout give them a stand-in for the binary, and restart sshd in place of a reboot.
 
 use std::fs::File;
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener};
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
+use crate::common::sshd::{self, Sshd};
 use crate::common::{BINARY, Outcome, Sandbox, eventually};
 use serde_json::{Value, json};
 
@@ -34,7 +35,7 @@ const REBOOTING_JOB: &str = "--patience 20s --format json -- ab default nopti --
 struct Host {
     name: &'static str,
     address: SocketAddr,
-    sshd: Option<Child>,
+    sshd: Option<Sshd>,
 }
 
 struct Fleet {
@@ -70,10 +71,7 @@ impl Fleet {
     /// `variables` are lines for the inventory's `[all:vars]`.
     fn start(variables: &str) -> Self {
         let sandbox = Sandbox::new();
-        for key in ["host_key", "user_key"] {
-            let made = sandbox.program("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-f", key]).status();
-            assert!(made.expect("ssh-keygen is installed").success());
-        }
+        sshd::make_keys(&sandbox);
         // An address of its own keeps other programs from taking the port of a host that is down.
         let host = |name| {
             let address = format!("127.{}.{}.1:0", fastrand::u8(1..), fastrand::u8(..));
@@ -115,20 +113,9 @@ impl Fleet {
 
     fn bring_up(&mut self, place: usize) {
         let (folder, host) = (self.sandbox.path("").display().to_string(), &mut self.hosts[place]);
-        let (name, address) = (host.name, host.address);
-        let configuration = self.sandbox.write(
-            &format!("{name}/sshd_config"),
-            format!(
-                "ListenAddress {address}\nHostKey {folder}host_key\nAuthorizedKeysFile {folder}user_key.pub\nPidFile none\n\
-                 StrictModes no\nPasswordAuthentication no\nKbdInteractiveAuthentication no\nSubsystem sftp internal-sftp\n\
-                 SetEnv XDG_STATE_HOME={folder}{name} HOST_FOLDER={folder}{name}\n"
-            ),
-        );
-        // As root, sshd wants this folder, which its service would have made.
-        let _ = std::fs::create_dir_all("/run/sshd");
-        let sshd = Command::new("/usr/sbin/sshd").args(["-D", "-f"]).arg(configuration).spawn();
-        host.sshd = Some(sshd.expect("openssh-server is installed"));
-        eventually("sshd listens", PATIENCE, || TcpStream::connect(address).is_ok());
+        let own = format!("{folder}{}", host.name);
+        let settings = format!("Subsystem sftp internal-sftp\nSetEnv XDG_STATE_HOME={own} HOST_FOLDER={own}\n");
+        host.sshd = Some(Sshd::start(&self.sandbox, host.name, host.address, &settings));
     }
 
     fn command(&self, line: &str) -> Command {
@@ -176,24 +163,8 @@ impl Fleet {
 }
 
 impl Host {
-    /// Ends the server and all that it started, as a power cut would.
     fn take_down(&mut self) {
-        let Some(mut sshd) = self.sshd.take() else { return };
-        let mut family = vec![sshd.id().to_string()];
-        for place in 0.. {
-            let Some(parent) = family.get(place) else { break };
-            let children =
-                std::fs::read_to_string(format!("/proc/{parent}/task/{parent}/children")).unwrap_or_default();
-            family.extend(children.split_whitespace().map(str::to_owned));
-        }
-        let _ = Command::new("sh").args(["-c", &format!("kill -9 {} 2>/dev/null", family.join(" "))]).status();
-        let _ = sshd.wait();
-    }
-}
-
-impl Drop for Host {
-    fn drop(&mut self) {
-        self.take_down();
+        self.sshd = None;
     }
 }
 

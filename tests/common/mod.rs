@@ -15,6 +15,7 @@ pub mod kernels;
 pub mod planted;
 #[cfg(target_os = "linux")]
 pub mod seccomp;
+pub mod sshd;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};

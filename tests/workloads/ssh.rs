@@ -1,54 +1,29 @@
 //! Load over ssh, from an sshd that the test starts on loopback.
 
-use std::net::{TcpListener, TcpStream};
-use std::process::{Child, Stdio};
-use std::time::Duration;
+use std::net::TcpListener;
 
 use super::support::{User, measure, on_path};
-use crate::common::{Sandbox, eventually};
+use crate::common::Sandbox;
+use crate::common::sshd::{self, Sshd};
 
-struct Sshd(Child);
-
-impl Sshd {
-    /// Also writes `ssh_config`, in which the host `client` is this server.
-    fn start(sandbox: &Sandbox) -> Self {
-        for key in ["host_key", "user_key"] {
-            let made = sandbox.program("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-f", key]).status();
-            assert!(made.unwrap().success());
-        }
-        // Root's sshd insists on this folder, which only its service makes.
-        let _ = std::fs::create_dir("/run/sshd");
-        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let here = sandbox.path("").display().to_string();
-        let server = format!(
-            "ListenAddress 127.0.0.1:{port}\nHostKey {here}host_key\nAuthorizedKeysFile {here}user_key.pub\n\
-             PidFile none\nStrictModes no\nPasswordAuthentication no\nKbdInteractiveAuthentication no\n"
-        );
-        let client = format!(
-            "Host client\nIdentityFile {here}user_key\nHost *\nHostName 127.0.0.1\nPort {port}\nIdentitiesOnly yes\n\
-             IdentityFile {here}host_key\nIdentityAgent none\nUserKnownHostsFile {here}known\nStrictHostKeyChecking accept-new\n"
-        );
-        sandbox.write("ssh_config", client);
-        let mut sshd = sandbox.program("/usr/sbin/sshd");
-        sshd.args(["-D", "-e", "-f"]).arg(sandbox.write("sshd_config", server)).stderr(Stdio::null());
-        let sshd = Self(sshd.spawn().unwrap());
-        eventually("sshd listens", Duration::from_secs(60), || TcpStream::connect(("127.0.0.1", port)).is_ok());
-        sshd
-    }
-}
-
-impl Drop for Sshd {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
+/// Also writes `ssh_config`, in which the host `client` is this server.
+fn start_client(sandbox: &Sandbox) -> Sshd {
+    sshd::make_keys(sandbox);
+    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let (here, port) = (sandbox.path("").display().to_string(), address.port());
+    let configuration = format!(
+        "Host client\nIdentityFile {here}user_key\nHost *\nHostName 127.0.0.1\nPort {port}\nIdentitiesOnly yes\n\
+         IdentityFile {here}host_key\nIdentityAgent none\nUserKnownHostsFile {here}known\nStrictHostKeyChecking accept-new\n"
+    );
+    sandbox.write("ssh_config", configuration);
+    Sshd::start(sandbox, "client", address, "")
 }
 
 #[test]
 #[ignore = "needs sshd, nginx, wrk, Redis and PostgreSQL; scripts/test runs it"]
 fn the_load_comes_over_ssh_to_the_address_that_was_named() {
     let sandbox = Sandbox::new();
-    let _sshd = Sshd::start(&sandbox);
+    let _sshd = start_client(&sandbox);
     on_path(&sandbox, "wrk", "echo wrk ran on the wrong side; exit 1");
     let path =
         on_path(&sandbox, "ssh", &format!("exec /usr/bin/ssh -F '{}' \"$@\"", sandbox.path("ssh_config").display()));
