@@ -1,9 +1,11 @@
 //! Workloads: real applications, described in TOML.
 //!
 //! `select` turns files and flags into cases on the user's side. In a worker, `runner` measures
-//! one case in a `workspace`, with a `server` if it has one. At a fixed rate, `pace` judges each run.
+//! one case by running its `commands` in a `workspace`, with a `server` if it has one. At a fixed
+//! rate, `pace` judges each run.
 
 mod capture;
+mod commands;
 mod daemon;
 mod distribution;
 pub mod host_load;
