@@ -209,7 +209,7 @@ fn a_bill_from_a_busy_machine_decides_only_if_its_whole_range_does() {
 fn a_rise_between_two_watches_fails_only_beyond_their_scatter() {
     let sandbox = Sandbox::new();
     for (name, cost, cpu_seconds) in
-        [("old", 28.0, 1.0), ("again", 33.0, 1.1), ("dear", 40.0, 1.1), ("moved", 33.0, 1.0)]
+        [("old", 28.0, 1.0), ("again", 33.0, 1.1), ("noisy", 40.0, 1.1), ("dear", 45.0, 1.1), ("moved", 33.0, 1.0)]
     {
         let mut file: Value = serde_json::from_str(OLD_ESTIMATE).unwrap();
         file["runs"][0]["id"] = name.into();
@@ -222,6 +222,7 @@ fn a_rise_between_two_watches_fails_only_beyond_their_scatter() {
         |name: &str, points: u32| sandbox.spectax(&format!("compare old.json {name}.json --fail-above {points}"));
     gate("again", 2).exits(3).complains("two watches of one service");
     gate("again", 6).exits(0);
+    gate("noisy", 2).exits(3);
     gate("dear", 2).exits(1);
     gate("moved", 2).exits(1);
 }

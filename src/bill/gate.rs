@@ -122,8 +122,8 @@ pub fn check_rises(pairs: &[[&(String, Bill); 2]], limit_points: f64) -> BillGat
 
 /// Whether the bill rose by more than the limit, but by no more beyond it than a second watch of the same work could.
 fn may_be_scatter(baseline: &Bill, candidate: &Bill, limit_points: f64) -> bool {
-    /// How many times the bill of one watch another of the same work may be. A very noisy machine can exceed it.
-    const SCATTER: f64 = 1.25;
+    /// How many times the bill of one watch another of the same work may be. On a noisy machine, 1.4 has been seen.
+    const SCATTER: f64 = 1.5;
     let (before, after) = (&baseline.estimate, &candidate.estimate);
     let is_another_watch = after.counts.per == Stretch::Watch && is_of_another_recording(baseline, candidate);
     let Some((start, end)) = before.cost_pct.zip(after.cost_pct) else { return false };
