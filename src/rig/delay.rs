@@ -1,4 +1,7 @@
 //! Calibrates `syscall_delay`: how many divisions in a seccomp filter add the time asked for.
+//!
+//! A machine's speed wanders, so filters of all sizes are timed in turns, and every delay of an experiment is read off
+//! that one curve. Two delays that were calibrated apart could differ by far more or less than was asked.
 
 use std::hint::black_box;
 use std::time::{Duration, Instant};
@@ -14,13 +17,15 @@ use crate::sys::switches::Switches;
 /// A task's filters hold 32,768 instructions once translated, and a division becomes three.
 const MOST_DIVISIONS: u32 = 8000;
 const LONGEST: Duration = Duration::from_micros(20);
-const PAIRS: usize = 31;
+/// The time is a floor plus a slope, but for the first few divisions, which overlap with other work.
+const TIMED_DIVISIONS: [u32; 6] = [0, 16, 48, 160, 500, 2000];
+const ROUNDS: usize = 31;
 const SAMPLE_TIME: Duration = Duration::from_micros(400);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Delay {
     pub divisions: u32,
-    /// What the filter was last seen to add to a call.
+    /// What the filter added to a call when it was calibrated.
     pub nanoseconds: f64,
 }
 
@@ -31,56 +36,58 @@ pub fn parse(text: &str) -> Result<Duration> {
     }
 }
 
-pub fn calibrate(wanted: Duration) -> Result<Delay> {
-    let plain = pinned(None)?;
-    search(wanted.as_nanos() as f64, |divisions| {
-        let filtered = pinned(Some(divisions))?;
-        let extra = (0..PAIRS).map(|_| Ok(filtered.within(time_a_call)? - plain.within(time_a_call)?));
-        Ok(median(&extra.collect::<Result<Vec<f64>>>()?).unwrap_or_default())
-    })
-}
+/// What filters of several sizes add to a call, from the empty one up.
+pub struct Calibration(Vec<Delay>);
 
-/// One disturbed reading can put the time seemingly out of reach, so a refusal stands only if it is repeated.
-fn search(wanted: f64, mut added_by: impl FnMut(u32) -> Result<f64>) -> Result<Delay> {
-    const RETRIES: usize = 2;
-    for _ in 0..RETRIES {
-        if let Ok(delay) = search_once(wanted, &mut added_by) {
-            return Ok(delay);
+impl Calibration {
+    pub fn measure() -> Result<Self> {
+        let plain = pinned(None)?;
+        let filtered: Vec<Launcher> = TIMED_DIVISIONS.into_iter().map(Some).map(pinned).collect::<Result<_>>()?;
+        let mut added = TIMED_DIVISIONS.map(|_| Vec::new());
+        for _ in 0..ROUNDS {
+            let without = plain.within(time_a_call)?;
+            for (thread, added) in filtered.iter().zip(&mut added) {
+                added.push(thread.within(time_a_call)? - without);
+            }
         }
+        Self::from_times(added.map(|added| median(&added).unwrap_or_default()))
     }
-    search_once(wanted, added_by)
-}
 
-/// The cost is a floor plus a slope, but for a few divisions that overlap with other work.
-fn search_once(wanted: f64, mut added_by: impl FnMut(u32) -> Result<f64>) -> Result<Delay> {
-    const TRIAL_DIVISIONS: u32 = 400;
-    const CLOSE_ENOUGH: f64 = 0.015;
-    const ATTEMPTS: usize = 6;
-    let floor = added_by(0)?;
-    ensure!(
-        wanted >= floor * 0.9,
-        "the smallest syscall_delay on this machine is about {floor:.0}ns, the cost of an empty filter"
-    );
-    let mut best = Delay { divisions: TRIAL_DIVISIONS, nanoseconds: added_by(TRIAL_DIVISIONS)? };
-    let slope = (best.nanoseconds - floor) / f64::from(TRIAL_DIVISIONS);
-    ensure!(slope > 0.0, "cannot calibrate syscall_delay: the machine is too noisy; try again when it is idle");
-    let mut last = best;
-    for _ in 0..ATTEMPTS {
-        let divisions = (f64::from(last.divisions) + (wanted - last.nanoseconds) / slope).round().max(0.0) as u32;
+    /// `added` has the nanoseconds for each of [`TIMED_DIVISIONS`].
+    fn from_times(added: [f64; TIMED_DIVISIONS.len()]) -> Result<Self> {
+        let mut points: Vec<Delay> = Vec::new();
+        for (divisions, nanoseconds) in TIMED_DIVISIONS.into_iter().zip(added) {
+            // Noise can make a larger filter seem no slower. Such a point would give the curve two answers.
+            if points.last().is_none_or(|last| nanoseconds > last.nanoseconds) {
+                points.push(Delay { divisions, nanoseconds });
+            }
+        }
+        ensure!(
+            points.len() > 1,
+            "cannot calibrate syscall_delay: the machine is too noisy; try again when it is idle"
+        );
+        Ok(Self(points))
+    }
+
+    pub fn delay_of(&self, wanted: Duration) -> Result<Delay> {
+        let (wanted, floor) = (wanted.as_nanos() as f64, self.0[0].nanoseconds);
+        ensure!(
+            wanted >= floor * 0.9,
+            "the smallest syscall_delay on this machine is about {floor:.0}ns, the cost of an empty filter"
+        );
+        // Beyond the last point, the curve goes on as it ended.
+        let above = self.0.partition_point(|point| point.nanoseconds < wanted).clamp(1, self.0.len() - 1);
+        let (low, high) = (self.0[above - 1], self.0[above]);
+        let slope = (high.nanoseconds - low.nanoseconds) / f64::from(high.divisions - low.divisions);
+        let time_of = |divisions: u32| low.nanoseconds + slope * f64::from(divisions - low.divisions);
+        let divisions = low.divisions.saturating_add(((wanted - low.nanoseconds) / slope).round().max(0.0) as u32);
         ensure!(
             divisions <= MOST_DIVISIONS,
             "the largest syscall_delay on this machine is about {:.0}ns",
-            floor + slope * f64::from(MOST_DIVISIONS)
+            time_of(MOST_DIVISIONS)
         );
-        last = Delay { divisions, nanoseconds: added_by(divisions)? };
-        if (last.nanoseconds - wanted).abs() < (best.nanoseconds - wanted).abs() {
-            best = last;
-        }
-        if (best.nanoseconds / wanted - 1.0).abs() < CLOSE_ENOUGH {
-            break;
-        }
+        Ok(Delay { divisions, nanoseconds: time_of(divisions) })
     }
-    Ok(best)
 }
 
 fn pinned(delay_divisions: Option<u32>) -> Result<Launcher> {
@@ -108,29 +115,36 @@ fn time_a_call() -> f64 {
 mod tests {
     use super::*;
 
-    fn with_overlap(divisions: u32) -> Result<f64> {
-        Ok(100.0 + 2.5 * f64::from(divisions.saturating_sub(20)))
+    fn with_overlap(divisions: u32) -> f64 {
+        100.0 + 2.0 * f64::from(divisions.saturating_sub(20))
+    }
+
+    fn delay_of(nanoseconds: u64, added: [f64; 6]) -> Result<Delay> {
+        Calibration::from_times(added)?.delay_of(Duration::from_nanos(nanoseconds))
     }
 
     #[test]
-    fn the_search_lands_on_the_time_asked_for() {
-        for wanted in [150.0, 500.0, 9000.0] {
-            let found = search(wanted, with_overlap).unwrap();
-            assert!((with_overlap(found.divisions).unwrap() / wanted - 1.0).abs() < 0.02, "{wanted}: {found:?}");
+    fn the_filter_adds_the_time_asked_for() {
+        for wanted in [100, 150, 500, 9000] {
+            let found = delay_of(wanted, TIMED_DIVISIONS.map(with_overlap)).unwrap();
+            // Straight lines between the points cut the corner where the overlap ends, by a few nanoseconds.
+            assert!((with_overlap(found.divisions) - wanted as f64).abs() < 5.0, "{wanted}: {found:?}");
         }
     }
 
     #[test]
-    fn one_disturbed_reading_is_no_reason_to_refuse() {
-        let mut disturbance = Some(5000.0);
-        let found = search(1000.0, |divisions| Ok(with_overlap(divisions)? + disturbance.take().unwrap_or_default()));
-        assert!((found.unwrap().nanoseconds - 1000.0).abs() < 20.0);
+    fn a_longer_delay_never_gets_a_smaller_filter_however_noisy_the_curve() {
+        let noisy = [100.0, 130.0, 120.0, 380.0, 1060.0, 4060.0];
+        let sizes = Vec::from_iter((95..5000).map(|wanted| delay_of(wanted, noisy).unwrap().divisions));
+        assert!(sizes.is_sorted());
     }
 
     #[test]
     fn a_time_out_of_reach_names_the_limit() {
-        assert!(search(20.0, with_overlap).unwrap_err().to_string().contains("about 100ns"));
-        assert!(search(50_000.0, with_overlap).unwrap_err().to_string().contains("largest"));
+        let refusal = |wanted, added| delay_of(wanted, added).unwrap_err().to_string();
+        assert!(refusal(20, TIMED_DIVISIONS.map(with_overlap)).contains("about 100ns"));
+        assert!(refusal(20_000, TIMED_DIVISIONS.map(with_overlap)).contains("about 16060ns"));
+        assert!(refusal(500, [100.0; 6]).contains("too noisy"));
         assert!(parse("300").is_err());
     }
 }

@@ -1,11 +1,10 @@
 //! The process rig: switches that a process sets for its children, with no root and no reboot.
 
-use std::collections::hash_map::{Entry, HashMap};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::delay::{self, Delay};
+use super::delay::{self, Calibration, Delay};
 use super::local::{LocalSession, LocalWorker};
 use super::{EnterError, EnterRequest, Rig, RigContext, RigInfo, RigKind, Session};
 use crate::model::condition::{Condition, DEFAULT, INDIRECT_BRANCH_ON, STORE_BYPASS_ON, key_of};
@@ -26,8 +25,8 @@ pub struct ProcessRig {
     /// The machine as spectax itself sees it.
     outside: Host,
     profile_hz: Option<u32>,
-    /// Calibrated once, so that equal conditions get equal filters.
-    delays: HashMap<Duration, Delay>,
+    /// Measured when the first delay needs it.
+    calibration: Option<Calibration>,
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -43,7 +42,7 @@ impl ProcessRig {
             guardian: context.guardian.clone(),
             outside: crate::host::live(),
             profile_hz: context.profile_hz,
-            delays: HashMap::new(),
+            calibration: None,
         }
     }
 
@@ -70,9 +69,9 @@ impl ProcessRig {
     }
 
     fn calibrated(&mut self, wanted: Duration) -> Result<Delay> {
-        match self.delays.entry(wanted) {
-            Entry::Occupied(known) => Ok(*known.get()),
-            Entry::Vacant(new) => Ok(*new.insert(delay::calibrate(wanted)?)),
+        match &self.calibration {
+            Some(calibration) => calibration.delay_of(wanted),
+            None => self.calibration.insert(Calibration::measure()?).delay_of(wanted),
         }
     }
 }
@@ -113,8 +112,8 @@ pub fn enter_for_good(condition: &Condition) -> Result<()> {
     let words = condition.without_env().words.into_iter().filter(|word| key_of(word) != DIVISIONS_KEY).collect();
     let asked = read(&Condition { name: condition.name.clone(), words })?;
     let given = condition.value(DIVISIONS_KEY).map(str::parse).transpose().context("unreadable delay")?;
-    let calibrated = asked.delay.map(delay::calibrate).transpose()?.map(|delay| delay.divisions);
-    asked.switches(given.or(calibrated)).apply_to_this_thread()
+    let calibrated = asked.delay.map(|wanted| Calibration::measure()?.delay_of(wanted)).transpose()?;
+    asked.switches(given.or(calibrated.map(|delay| delay.divisions))).apply_to_this_thread()
 }
 
 impl Asked {
