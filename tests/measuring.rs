@@ -76,16 +76,23 @@ fn a_single_threaded_command_is_pinned_unless_told_otherwise() {
 #[test]
 #[cfg(target_os = "linux")]
 #[ignore = "needs python3; scripts/test runs it"]
-fn a_command_with_a_helper_thread_keeps_its_cpus_however_little_it_uses_them() {
-    let sandbox = Sandbox::new();
-    let job = "import os, threading, time\n\
-               threading.Thread(target=time.sleep, args=[0.3]).start()\n\
-               print(os.sched_getaffinity(0), file=open('cpus', 'a'))\n";
-    sandbox.write("job.py", job);
-    sandbox.spectax("ab default default --replicates 1 -- python3 job.py").exits(0);
-    let cpus = sandbox.read("cpus");
-    let [in_warm_up, _, one, other] = Vec::from_iter(cpus.lines())[..] else { panic!("expected four runs: {cpus}") };
-    assert_eq!([one, other], [in_warm_up; 2]);
+fn a_command_with_helpers_keeps_its_cpus_however_little_it_uses_them() {
+    for (helper, command) in [
+        ("threading.Thread(target=time.sleep, args=[0.3]).start()", "./job.py"),
+        // This thread ends at once, so a look at the running job will hardly ever meet it.
+        ("threading.Thread(target=int).start()", "./job.py"),
+        ("threading.Thread(target=int).start(); time.sleep(0.5)", "sh -c './job.py; true'"),
+        ("time.sleep(0.5)", "sh -c './job.py | cat'"),
+    ] {
+        let sandbox = Sandbox::new();
+        let note_cpus = "print(os.sched_getaffinity(0), file=open('cpus', 'a'))";
+        // The Python on the path may be a wrapper script, with pipelines of its own.
+        sandbox.script("job.py", format!("#!/usr/bin/python3\nimport os, threading, time\n{helper}\n{note_cpus}\n"));
+        sandbox.spectax(&format!("ab default default --replicates 1 -- {command}")).exits(0);
+        let cpus = sandbox.read("cpus");
+        let [in_warm_up, _, one, other] = Vec::from_iter(cpus.lines())[..] else { panic!("not four runs: {cpus}") };
+        assert_eq!([one, other], [in_warm_up; 2], "{helper} in {command}");
+    }
 }
 
 #[test]

@@ -19,8 +19,6 @@ use crate::sys::output::Output;
 use crate::sys::process::Finished;
 use crate::sys::read_only::ReadOnlyTrial;
 
-/// More CPU time than this for each second of wall time takes a second CPU.
-const PARALLEL_ABOVE: f64 = 1.15;
 /// One pipeful. What the worker holds raises the floor of every child's peak memory.
 const KEPT_BYTES: usize = 1 << 16;
 const TITLE: &str = "the command";
@@ -197,10 +195,7 @@ impl Bench for CommandBench {
             let options =
                 RunOptions { pipe_output: true, is_observed: !self.has_run || runs_left == 0, ..self.timed() };
             let run = if self.has_run { self.run_once(options) } else { self.run_first(options) }?;
-            warmup.parallel |= run.finished.cpu_time() > run.finished.running_time().mul_f64(PARALLEL_ABOVE);
-            // A helper thread, such as a garbage collector, may use little CPU. On one CPU it would still delay the
-            // work that it normally runs beside, and that changes the cost.
-            warmup.parallel |= run.behaviour.as_ref().is_some_and(|behaviour| behaviour.is_threaded);
+            warmup.parallel |= run.behaviour.as_ref().is_some_and(|behaviour| behaviour.is_parallel);
             warmup.seconds_per_start = started.elapsed().as_secs_f64();
             warmup.warnings.extend(run.warnings);
             // The first run knows the side effects, and the last has warm caches.

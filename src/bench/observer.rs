@@ -30,8 +30,8 @@ pub struct Behaviour {
     pub peer_share: f64,
     pub sleep_share: f64,
     pub threads: usize,
-    /// Whether any one of its processes had several threads.
-    pub is_threaded: bool,
+    /// Whether parts of it work side by side, so that it would behave otherwise on one CPU.
+    pub is_parallel: bool,
     /// Its resident memory, as a share of what the machine had to spare.
     pub memory_share: f64,
     pub is_set_id: bool,
@@ -53,7 +53,8 @@ pub struct Observer {
     looks: Vec<(Activity, Duration)>,
     last_look: Duration,
     threads: usize,
-    is_threaded: bool,
+    /// Whether a process had several threads, or several children at once.
+    has_helpers: bool,
     resident_bytes: u64,
     programs: BTreeSet<PathBuf>,
     switches_were_undone: bool,
@@ -72,7 +73,7 @@ impl Observer {
             looks: Vec::new(),
             last_look: Duration::ZERO,
             threads: 1,
-            is_threaded: false,
+            has_helpers: false,
             resident_bytes: 0,
             programs: named,
             switches_were_undone: false,
@@ -83,6 +84,10 @@ impl Observer {
     pub fn look(&mut self, process: &Process) -> Duration {
         let (began, elapsed) = (Instant::now(), process.elapsed());
         let members = self.members();
+        // A process that has just ended is no member, but it still shows whether it had threads.
+        self.has_helpers = self.has_helpers
+            || tree::has_siblings(&members)
+            || members.iter().chain([&process.id()]).any(|id| tree::has_had_threads(*id));
         if process.has_exited() || members.is_empty() {
             return LEAST_INTERVAL.max(elapsed / 100);
         }
@@ -92,9 +97,7 @@ impl Observer {
         let activity = if is_idle && self.members() == members { first } else { Activity::Running };
         self.looks.push((activity, elapsed - std::mem::replace(&mut self.last_look, elapsed)));
 
-        let threads_of_each = Vec::from_iter(members.iter().map(|id| tree::threads(*id).count()));
-        self.threads = self.threads.max(threads_of_each.iter().sum());
-        self.is_threaded |= threads_of_each.iter().any(|threads| *threads > 1);
+        self.threads = self.threads.max(members.iter().map(|id| tree::threads(*id).count()).sum());
         let resident = members.iter().filter_map(|id| tree::stat(*id)).map(|stat| stat.resident_bytes).sum();
         self.resident_bytes = self.resident_bytes.max(resident);
         for id in if self.server.is_empty() { &members } else { &self.server } {
@@ -119,11 +122,20 @@ impl Observer {
             peer_share: self.share_of(Activity::WaitingForPeer, run),
             sleep_share: self.share_of(Activity::Sleeping, run),
             threads: self.threads,
-            is_threaded: self.is_threaded,
+            is_parallel: self.is_parallel(run),
             memory_share: self.spare_memory.map_or(0.0, |spare| resident as f64 / spare.max(1) as f64),
             is_set_id: self.set_id_program().is_some(),
             ..Behaviour::default()
         }
+    }
+
+    /// A helper, such as a garbage collector, may use little CPU. On one CPU it would still delay the work that it
+    /// normally runs beside, and that changes the cost. Processes that pass work to and fro get faster there instead.
+    fn is_parallel(&self, run: &Finished) -> bool {
+        // The constant terms allow for starting up, in which a parent and its child overlap for a moment.
+        let used_a_second_cpu = run.cpu_time() > run.running_time().mul_f64(1.02) + Duration::from_micros(500);
+        let switches_often = run.context_switches as f64 > 1000.0 * run.wall.as_secs_f64() + 100.0;
+        self.has_helpers || used_a_second_cpu || (self.threads > 1 && switches_often)
     }
 
     /// `title` names what was run.
@@ -167,5 +179,30 @@ impl Observer {
         } else {
             share
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Judges a run of one second in which no helper was seen.
+    fn is_parallel(processes: usize, cpu_milliseconds: u64, context_switches: u64) -> bool {
+        let observer = Observer::new(&Switches::default(), Vec::new(), BTreeSet::new());
+        let (wall, user) = (Duration::from_secs(1), Duration::from_millis(cpu_milliseconds));
+        Observer { threads: processes, ..observer }.is_parallel(&Finished {
+            wall,
+            user,
+            context_switches,
+            ..Finished::default()
+        })
+    }
+
+    #[test]
+    fn processes_are_parallel_if_they_overlap_or_pass_work_to_and_fro() {
+        assert!(!is_parallel(2, 1000, 50), "a shell waits for its child");
+        assert!(is_parallel(2, 1080, 50), "a child works beside its parent for a while");
+        assert!(is_parallel(2, 600, 30_000), "they take turns");
+        assert!(!is_parallel(1, 600, 30_000), "a lone process waits for its disk");
     }
 }

@@ -43,7 +43,7 @@ pub struct MeasureFlags {
     #[arg(long, help_heading = "Measuring")]
     pub seed: Option<u64>,
 
-    /// Run on these CPUs, or anywhere [default: one CPU, unless the warm-up uses several CPUs or threads]
+    /// Run on these CPUs, or anywhere [default: one CPU, unless parts of the job work side by side]
     #[arg(long, value_name = "CPUS|none", value_parser = values::pin, help_heading = "Measuring")]
     pub pin: Option<Pin>,
 

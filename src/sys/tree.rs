@@ -1,9 +1,12 @@
 //! Who descends from whom, as /proc tells it. Without /proc, a process has no descendants.
 
+use std::collections::HashSet;
 use std::fs;
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, WaitOptions, kill_process, kill_process_group, waitpid};
+
+use super::clock;
 
 /// The fields of /proc/PID/stat that spectax uses on every system.
 pub struct Stat {
@@ -52,6 +55,24 @@ pub fn in_session(leader: u32) -> Vec<u32> {
 
 pub fn threads(process: u32) -> impl Iterator<Item = u32> {
     numbered_entries(&format!("/proc/{process}/task"))
+}
+
+/// Whether any two of `processes` have the same parent, as the stages of a pipeline do.
+pub fn has_siblings(processes: &[u32]) -> bool {
+    let mut parents = HashSet::new();
+    processes.iter().filter_map(|process| stat(*process)).any(|stat| !parents.insert(stat.parent))
+}
+
+/// Whether a process has more than one thread, or once had, however briefly.
+pub fn has_had_threads(process: u32) -> bool {
+    // The CPU time of a process includes that of threads which have ended. Its first thread is read last, so a
+    // process that never had another cannot seem to have used more than that thread.
+    let of_all = clock::cpu_time_of(process);
+    let statistics = fs::read_to_string(format!("/proc/{process}/schedstat")).unwrap_or_default();
+    let nanoseconds = statistics.split(' ').next().and_then(|time| time.parse().ok());
+    // A kernel that does not keep these statistics prints zeros.
+    let of_first = nanoseconds.filter(|time| *time > 0).map(Duration::from_nanos);
+    threads(process).count() > 1 || of_all.zip(of_first).is_some_and(|(of_all, of_first)| of_all > of_first)
 }
 
 /// When a process started, in clock ticks: tells it from a later one with the same id.

@@ -9,7 +9,7 @@ use procfs::process::{Io, Stat, Status};
 
 use crate::model::counts::{Transfers, Usage};
 use crate::sys::proc::read;
-use crate::sys::tree;
+use crate::sys::{clock, tree};
 
 /// A process with more threads than this has only some of their context switches read, since each takes a file.
 const MOST_THREADS: usize = 256;
@@ -53,7 +53,7 @@ impl Snapshot {
     /// A later snapshot. A process that has not run since is not read again, so idle ones cost one call each.
     pub fn renewed(&self, processes: &[u32]) -> Self {
         let read = |id: u32| {
-            let own_time = cpu_time(id)?;
+            let own_time = clock::cpu_time_of(id)?;
             match self.0.get(&id) {
                 Some(known) if known.own_time == own_time => Some((id, known.clone())),
                 _ => Some((id, process(id, own_time)?)),
@@ -127,17 +127,6 @@ pub fn processes() -> Vec<u32> {
 pub fn packets_received() -> f64 {
     let devices = procfs::net::dev_status().unwrap_or_default();
     devices.values().filter(|device| device.name != "lo").map(|device| device.recv_packets as f64).sum()
-}
-
-/// The time of all its threads, living and ended. Anyone may ask, and the answer is exact.
-fn cpu_time(process: u32) -> Option<Duration> {
-    let mut clock = 0;
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-    // SAFETY: each call fills in the live local that it is given.
-    let is_read = unsafe {
-        libc::clock_getcpuclockid(process.cast_signed(), &mut clock) == 0 && libc::clock_gettime(clock, &mut time) == 0
-    };
-    if is_read { Some(Duration::new(time.tv_sec as u64, time.tv_nsec as u32)) } else { None }
 }
 
 /// All the children that this process has waited for. Reading it adds a few reads of its own.
